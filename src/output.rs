@@ -31,7 +31,7 @@ impl OutputFolder {
             fs::read_dir(path).map_err(failed)?.flatten().map(|entry| entry.file_name());
         if let Some(name) = names.find(|name| !is_ignorable_file(&name.to_string_lossy())) {
             let detail = format!(
-                "{} already holds files ({}), and they will not be replaced; choose a new or empty folder",
+                "{} already contains files ({}), and they will not be replaced; choose a new or empty folder",
                 path.display(),
                 name.display()
             );

@@ -75,7 +75,9 @@ pub(crate) fn detached<T: Send>(
         catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
             // A panic over a failed allocation is the library's error of memory.
             let message = memory::panic_message(&*panic)?;
-            Err(Failure(PyRuntimeError::new_err(format!("latentkit broke down: {message}"))))
+            Err(Failure(PyRuntimeError::new_err(format!(
+                "latentkit had an internal error: {message}"
+            ))))
         })
     })?)
 }

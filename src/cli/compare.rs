@@ -13,25 +13,29 @@ use crate::pipeline::{Frame, compare_latents, compare_subspaces};
 use crate::report::latents;
 use crate::table::Options;
 
-/// Measure how close two subspaces are, or two sets of latents
+/// Measure how close two subspaces, or two sets of latent variables, are to each other
 #[derive(clap::Args)]
 #[command(
     after_help = "The result is CSV on standard output. Rows are matched by id where both files have ids.\n\n\
     Examples:\n  latentkit compare subspace truth/basis.csv fit/basis.csv\n  latentkit compare mcc truth/latents.csv fit/scores.csv"
 )]
 pub(super) struct Arguments {
+    /// The measure to compute
     measure: Measure,
-    /// The first table (for mcc, the true latents), or a folder that `fit` or `simulate` wrote
+    /// The first table, or a folder that `fit` or `simulate` wrote. For mcc, it contains the true
+    /// latent variables
     a: PathBuf,
-    /// The second table (for mcc, the estimate), or such a folder
+    /// The second table, or a folder that `fit` or `simulate` wrote. For mcc, it contains the
+    /// estimated latent variables
     b: PathBuf,
-    /// Use only these columns of A: names, positions and ranges
+    /// Use only these columns of A, given as names, positions or ranges
     #[arg(long, value_name = "LIST")]
     columns_a: Vec<String>,
-    /// Use only these columns of B
+    /// Use only these columns of B, given as names, positions or ranges
     #[arg(long, value_name = "LIST")]
     columns_b: Vec<String>,
-    /// For mcc, a new or empty folder for a figure of the true against the matched latents
+    /// A new or empty folder for a figure that plots each true latent variable against its matched
+    /// estimate. This applies only to mcc
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
@@ -40,9 +44,12 @@ pub(super) struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Measure {
-    /// The sine of the largest principal angle between the columns' spans, and every angle in radians
+    /// Compare the column spaces of the two tables. This gives the sine of the largest principal
+    /// angle, and every principal angle in radians
     Subspace,
-    /// The mean absolute correlation of the columns under the best pairing, each pair's correlation, and the same mean of Spearman's correlations
+    /// Compute the mean correlation coefficient, which is the mean absolute correlation under the
+    /// best pairing of the columns. This also gives each pair's correlation, and the corresponding
+    /// mean of Spearman correlations
     Mcc,
 }
 
@@ -50,7 +57,10 @@ enum Measure {
 /// plots the matched latents.
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     if arguments.out.is_some() && matches!(arguments.measure, Measure::Subspace) {
-        return Err(Failure::Input("--out draws latents, so it goes with `mcc`".to_owned()));
+        return Err(Failure::Input(
+            "--out writes a figure of the latent variables, so it can be used only with `mcc`"
+                .to_owned(),
+        ));
     }
     let context = &terminal::context();
     let mut a = arguments.read(&arguments.a, &arguments.columns_a, context)?;

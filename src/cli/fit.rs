@@ -14,7 +14,10 @@ use crate::pipeline::{Cells, Colouring, FitRequest, Prepared};
 use crate::report::{OptionalFiles, require_images};
 use crate::table::file_and_sheet;
 
-/// Fit an estimator to your data, and write its loadings, scores, report and model
+/// Fit an estimator to your data
+///
+/// The command prints a summary of the fit. With --out, it also writes the loadings, scores,
+/// figures, report and fitted model to a folder.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  latentkit fit variance-ignoring survey.csv --rank 3 --standardize --rotate varimax --out survey-fit"
@@ -22,47 +25,57 @@ use crate::table::file_and_sheet;
 pub(super) struct Arguments {
     #[command(flatten)]
     estimator: EstimatorFlags,
-    /// The number of components. For a supervised estimator it defaults to the number of columns
+    /// The number of factors or components. `latentkit rank` helps to choose it. For a supervised
+    /// estimator, the default is the number of columns
     #[arg(long, value_name = "K")]
     rank: Option<usize>,
     /// A new or empty folder for the results. Without it, only the summary is printed
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// DATA is a covariance or correlation matrix
+    /// Read DATA as a covariance or correlation matrix instead of a table of observations
     #[arg(long, conflicts_with_all = ["fitted", "colour"])]
     covariance: bool,
-    /// Rotate the loadings and the scores
+    /// Rotate the loadings and the scores. Varimax is orthogonal, and oblimin allows correlated
+    /// factors. By default, no rotation is applied
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(["varimax", "oblimin"])
         .map(|name| if name == "varimax" { Rotation::Varimax } else { Rotation::Oblimin }))]
     rotate: Option<Rotation>,
-    /// Fit B bootstrap resamples of the rows, for 95% confidence bounds on the subspace and the loadings
+    /// Refit the model to B bootstrap resamples of the rows, to obtain 95% confidence bounds for
+    /// the subspace and the loadings. By default, no bootstrap is run
     #[arg(long, value_name = "B")]
     bootstrap: Option<usize>,
-    /// Fit N more times under other seeds, and report how well the latents agree
+    /// Repeat the fit N times with other random seeds, and report how well the estimated latent
+    /// variables agree. By default, the fit is not repeated
     #[arg(long, value_name = "N")]
     refits: Option<usize>,
-    /// The rows are images of this many pixels across; also draw a traversal of each latent
+    /// Treat each row as an image that is WIDTH pixels wide, and draw how the image changes as each
+    /// latent variable is varied
     #[arg(long, value_name = "WIDTH", requires = "out", conflicts_with = "no_figures")]
     image: Option<usize>,
-    /// Also write the fitted matrix, and the data with its missing cells imputed from it
+    /// Also write the matrix of fitted values, and a copy of the data in which missing values are
+    /// replaced by fitted values
     #[arg(long, requires = "out", conflicts_with = "targets")]
     fitted: bool,
-    /// Also write cells.csv: the fitted values of the cells that FILE lists, a row and a column on each line
+    /// Also write cells.csv, with the fitted values of the cells listed in FILE. Each line of FILE
+    /// names one row and one column
     #[arg(long, value_name = "FILE", requires = "out", conflicts_with_all = ["targets", "covariance"])]
     cells: Option<PathBuf>,
-    /// Draw no figures
+    /// Do not draw figures
     #[arg(long)]
     no_figures: bool,
-    /// Colour the scores by a column of DATA, or by the first column of a file with a line for each row
+    /// Colour the points in the plot of scores by a column of DATA, or by the first column of a
+    /// file that has one line for each row of DATA
     #[arg(long, alias = "color", value_name = "COLUMN|FILE", requires = "out")]
     colour: Option<String>,
-    /// A table of labels with a column for each task, for the supervised estimators
+    /// A table of the outcomes that a supervised estimator predicts, with one column for each
+    /// prediction task
     #[arg(long, value_name = "FILE")]
     targets: Option<PathBuf>,
-    /// Use only these columns of the targets. They are left out of DATA if it is the same file
+    /// Use only these columns of the --targets table. If that table is the same file as DATA, they
+    /// are excluded from the predictors. By default, all columns are used
     #[arg(long, value_name = "LIST", requires = "targets")]
     target_columns: Vec<String>,
-    /// The numbers in the targets are class labels, such as the digits 0 to 9
+    /// Treat the numbers in the --targets table as class labels, such as the digits 0 to 9
     #[arg(long, requires = "targets")]
     classes: bool,
     #[command(flatten)]
@@ -190,7 +203,7 @@ impl Arguments {
         match Colouring::read(path, column, data, &self.data.options(), context) {
             Ok(colouring) => Ok(Some(colouring)),
             Err(error) => {
-                Err(Failure::in_flag("--colour takes a file or a column of DATA", &error))
+                Err(Failure::in_flag("--colour must name a file or a column of DATA", &error))
             }
         }
     }

@@ -12,22 +12,22 @@ use crate::table::{Decimal, Options, Separator, levels_in};
 
 /// The dialect of a text file.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Reading (guessed unless given)")]
+#[command(next_help_heading = "File format (detected automatically unless given)")]
 pub(super) struct Dialect {
     /// The field separator: comma, semicolon, tab, bar or space
     #[arg(long, value_name = "NAME", value_parser = parse_separator)]
     separator: Option<Separator>,
-    /// The decimal mark
+    /// The decimal mark that the numbers use
     #[arg(long, value_name = "MARK", value_parser = PossibleValuesParser::new(["point", "comma"])
         .map(|mark| if mark == "point" { Decimal::Point } else { Decimal::Comma }))]
     decimal: Option<Decimal>,
-    /// Whether the columns have names
+    /// Whether the table has a header line with the names of the columns
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     header: Option<bool>,
-    /// Another spelling of a missing cell, such as -99 (repeatable)
+    /// An additional code for a missing value, such as -99. Repeat the option to give several codes
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     missing: Vec<String>,
-    /// The encoding of text, such as windows-1251, if it is guessed wrongly
+    /// The text encoding of the file, such as windows-1251
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
 }
@@ -57,49 +57,58 @@ impl Dialect {
 /// The data file, which of its rows and columns count, and their weights.
 #[derive(clap::Args)]
 pub(super) struct DataFlags {
-    /// A table with an observation in each row: text (perhaps gzipped), .xlsx, .npy, Matrix Market, a 10x folder, or - for standard input
+    /// The data, with one observation in each row. It can be delimited text such as CSV (which may
+    /// be gzipped), an .xlsx workbook, a .npy array, a Matrix Market file or a 10x Genomics folder.
+    /// Give - to read standard input
     #[arg(value_name = "DATA")]
     pub path: PathBuf,
-    /// A table of cell weights, of the data's shape
+    /// A table of the same shape as the data, with a weight for each cell
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
-    /// Leave out the rows that have a missing cell; their scores are blank
+    /// Exclude every row that has a missing value. The scores of these rows are left blank
     #[arg(long)]
     drop_incomplete: bool,
-    /// Accept values that look like a missing-value code, a covariance matrix or another mistake
+    /// Skip the checks for likely mistakes, such as values that look like a missing-value code or
+    /// data that looks like a covariance matrix
     #[arg(long)]
     as_is: bool,
     #[command(flatten)]
     dialect: Dialect,
-    /// The sheet of a workbook, by name or position. Any file may be given as FILE#SHEET too
+    /// The sheet to read from a workbook, by name or position. You can also name the sheet of any
+    /// input file by writing FILE#SHEET
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// DATA has a variable in each row
+    /// Read DATA with one variable in each row and one observation in each column
     #[arg(long)]
     transpose: bool,
-    /// DATA is in long form, with a line for each cell in these three columns
+    /// Read DATA in long format, with one line for each cell. Name the three columns that give the
+    /// cell's row, its column and its value
     #[arg(long, value_name = "ROW,COLUMN,VALUE", value_parser = parse_long_columns, conflicts_with = "id")]
     long: Option<[String; 3]>,
-    /// What a cell that is not listed is [default: zero in Matrix Market; under --long missing, unless counts list no zero]
+    /// Whether a cell that the file does not list is zero or missing. In a Matrix Market file, the
+    /// default is zero. With --long, the default is missing, unless the model is for counts or
+    /// presences and the file lists no zeros
     #[arg(long, value_name = "zero|missing", hide_possible_values = true, value_parser = PossibleValuesParser::new(["zero", "missing"])
         .map(|word| if word == "zero" { Absent::Zero } else { Absent::Missing }))]
     absent: Option<Absent>,
-    /// Answers in words from lowest to highest, as in Never,Rarely,Often (repeatable, for several scales)
+    /// The order of answers that are given in words, from lowest to highest, as in
+    /// Never,Rarely,Often. Repeat the option if the items use several response scales
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     levels: Vec<String>,
-    /// The types of feature to read from a 10x sample, or `all` [default: Gene Expression]
+    /// The feature types to read from a 10x Genomics sample, or `all` [default: Gene Expression]
     #[arg(long, value_name = "TYPES", value_delimiter = ',')]
     features: Vec<String>,
     /// Skip the first N lines of DATA
     #[arg(long, value_name = "N")]
     skip: Option<usize>,
-    /// The column that labels the rows, or `none` to take no column for an id
+    /// The column that identifies the rows, or `none` if there is no such column. By default, it is
+    /// detected from the file
     #[arg(long, value_name = "COLUMN")]
     id: Option<String>,
-    /// Use only these columns: names, positions and ranges, as in age,x1:x9,12
+    /// Use only these columns, given as names, positions or ranges, as in age,x1:x9,12
     #[arg(long, value_name = "LIST")]
     columns: Vec<String>,
-    /// Leave out these columns
+    /// Exclude these columns, given as names, positions or ranges
     #[arg(long, value_name = "LIST")]
     drop: Vec<String>,
 }
@@ -144,28 +153,31 @@ impl DataFlags {
 /// The estimator with its settings, the preprocessing of its data, and the seed.
 #[derive(clap::Args)]
 pub(super) struct EstimatorFlags {
-    /// The estimator; `latentkit estimators` lists them
+    /// The name of the estimator. `latentkit estimators` lists the names
     #[arg(value_name = "ESTIMATOR")]
     pub name: String,
-    /// A setting of the estimator (repeatable); `latentkit estimators NAME` lists them
+    /// Change a setting of the estimator. Repeat the option to change several. `latentkit
+    /// estimators NAME` lists the settings and their defaults
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    /// Divide each column by its standard deviation first
+    /// Divide each column by its standard deviation before fitting
     #[arg(long)]
     standardize: bool,
-    /// Scale each row of counts to the same total first, 10000 unless given
+    /// Scale each row of counts to the same total before fitting. The total is 10000 unless you
+    /// give another, as in --scale-totals=5000
     #[arg(long, value_name = "TOTAL", num_args = 0..=1, require_equals = true, default_missing_value = "10000")]
     scale_totals: Option<f64>,
-    /// Take log(1 + x) of counts, after any scaling
+    /// Replace each count x by log(1 + x). This is done after --scale-totals
     #[arg(long)]
     log1p: bool,
-    /// Keep the N columns of the greatest variance, after any scaling and logarithm
+    /// Keep only the N columns with the largest variance. The variances are computed after
+    /// --scale-totals and --log1p
     #[arg(long, value_name = "N")]
     most_variable: Option<usize>,
     /// A column of frequency weights, which says how many times each row counts
     #[arg(long, value_name = "COLUMN")]
     frequencies: Option<String>,
-    /// The seed of every random choice
+    /// The seed for all random numbers
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
     #[command(flatten)]
@@ -215,7 +227,7 @@ impl EstimatorFlags {
 /// The flag for the number of threads.
 #[derive(clap::Args)]
 pub(super) struct Threads {
-    /// Threads to use; 0 is all cores. Results do not depend on it
+    /// The number of threads to use; 0 means all cores. The results do not depend on it
     #[arg(long, value_name = "T", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=1024))]
     threads: u16,
 }

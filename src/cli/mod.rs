@@ -32,7 +32,7 @@ use failure::{Failure, Outcome};
   latentkit study run unequal-noise
   latentkit fit variance-ignoring survey.csv --rank 3 --rotate oblimin
 
-Exit status: 0 done (perhaps with warnings), 2 bad arguments or input, 1 anything else.")]
+The exit status is 0 on success (even with warnings), 2 for invalid arguments or input, and 1 for any other failure.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -40,22 +40,22 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// List, show, run, merge and report simulation studies
+    /// Plan, run and report simulation studies
     #[command(subcommand)]
     Study(study::Command),
     Simulate(simulate::Arguments),
-    /// What each estimator assumes and accepts, with its settings and their defaults
+    /// List the estimators, or show the assumptions, accepted data and settings of one
     #[command(
         after_help = "Examples:\n  latentkit estimators\n  latentkit estimators variance-ignoring"
     )]
     Estimators {
-        /// One estimator, in full
+        /// The estimator to describe in full. Without it, all estimators are listed
         name: Option<String>,
     },
-    /// The data models that a study file can use, with their parameters and defaults
+    /// List the data models that a study can simulate from, or show the parameters of one
     #[command(after_help = "Examples:\n  latentkit models\n  latentkit models low-rank")]
     Models {
-        /// One data model, in full
+        /// The data model to describe in full. Without it, all data models are listed
         name: Option<String>,
     },
     Fit(Box<fit::Arguments>),
@@ -63,12 +63,12 @@ enum Command {
     Rank(Box<rank::Arguments>),
     Compare(Box<compare::Arguments>),
     Psi(Box<psi::Arguments>),
-    /// Print a shell's completion script
+    /// Print a script that enables tab completion in a shell
     #[command(
         after_help = "Examples:\n  source <(latentkit completions bash)\n  latentkit completions fish > ~/.config/fish/completions/latentkit.fish"
     )]
     Completions {
-        /// The shell
+        /// The shell to print the script for
         shell: clap_complete::Shell,
     },
 }

@@ -10,11 +10,12 @@ use super::terminal;
 use crate::output::OutputFolder;
 use crate::report::psi;
 
-/// Check whether joint maximum likelihood can be consistent, by the criterion Psi
+/// Check whether joint maximum likelihood can be consistent for a noise distribution
 ///
-/// Psi(V; x) is the expected log-likelihood of a row drawn at the signal x, once its score is fitted
-/// to the line V. The estimate tends to the line that maximises it. Consistency needs Psi to be
-/// constant at x = 0, and otherwise greatest on the line through x.
+/// The command evaluates the criterion Psi(V; x). This is the expected log-likelihood of a row
+/// drawn with the signal x, after its score has been fitted on the line V. The estimated line tends
+/// to the one that maximises the criterion. Consistency requires that Psi is constant in V at x =
+/// 0, and that for any other x it is greatest on the line through x.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit psi laplace --out psi-laplace
@@ -24,8 +25,8 @@ pub(super) struct Arguments {
     /// The distribution of each cell given its signal
     family: Family,
 
-    /// Also evaluate at this signal, one number a column. With more than two, the line rotates in the
-    /// plane of the first axis and the signal
+    /// Also evaluate Psi at this signal, given as one number for each column. With more than two
+    /// columns, the line rotates in the plane of the first axis and the signal
     #[arg(long, value_name = "X1,X2", value_delimiter = ',', allow_hyphen_values = true)]
     signal: Vec<f64>,
 
@@ -33,35 +34,36 @@ pub(super) struct Arguments {
     #[arg(long, allow_negative_numbers = true)]
     scale: Option<f64>,
 
-    /// The mixture's proportions [default: 0.9,0.1]
+    /// The proportions of the components of the Gaussian mixture [default: 0.9,0.1]
     #[arg(long, value_name = "P1,P2", value_delimiter = ',', requires = "deviations")]
     proportions: Vec<f64>,
 
-    /// The mixture's standard deviations [default: 0.3,3]
+    /// The standard deviations of the mixture components [default: 0.3,3]
     #[arg(long, value_name = "S1,S2", value_delimiter = ',', requires = "proportions")]
     deviations: Vec<f64>,
 
-    /// The mixture's means [default: zeros]
+    /// The means of the mixture components [default: zeros]
     #[arg(long, value_name = "M1,M2", value_delimiter = ',', allow_hyphen_values = true)]
     means: Vec<f64>,
 
-    /// The number of steps from 0 to 180 degrees
+    /// The number of steps in which the line is rotated from 0 to 180 degrees
     #[arg(long, default_value_t = 360)]
     steps: usize,
 
-    /// The number of Monte Carlo draws, where the expectation has no exact sum or quadrature
+    /// The number of Monte Carlo draws. They are used only if the expectation cannot be computed by
+    /// an exact sum or by quadrature
     #[arg(long, default_value_t = 20_000)]
     draws: usize,
 
-    /// The seed of those draws
+    /// The random seed for the Monte Carlo draws
     #[arg(long, default_value_t = 0)]
     seed: u64,
 
-    /// Threads to use; 0 means all cores
+    /// The number of threads to use; 0 means all cores
     #[arg(long, default_value_t = 0)]
     threads: usize,
 
-    /// A new or empty folder for psi.csv and the figure
+    /// A new or empty folder for psi.csv and the figure. Without it, only the summary is printed
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -99,7 +101,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     terminal::print(&psi::summary(&cases))?;
     terminal::note(&match folder {
         Some(folder) => format!("wrote psi.csv and figure.svg to {}", folder.path().display()),
-        None => "add --out DIR for every angle as CSV, and the figure".to_owned(),
+        None => "add --out DIR to write the figure and a CSV file of the values at every angle"
+            .to_owned(),
     });
     Ok(())
 }

@@ -10,25 +10,31 @@ use super::terminal::{self, with_progress};
 use crate::output::OutputFolder;
 use crate::pipeline::{RankRequest, RankSearch};
 
-/// Recommend a rank, and show parallel analysis and the cross-validated loss beside it
+/// Recommend a rank (the number of factors or components) for your data
+///
+/// The command also shows the results of parallel analysis and the cross-validated loss on held-out
+/// cells, so that you can compare them with the recommendation.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  latentkit rank variance-ignoring survey.csv --out survey-rank")]
 pub(super) struct Arguments {
     #[command(flatten)]
     estimator: EstimatorFlags,
-    /// A new or empty folder for the table, the report and the figure
+    /// A new or empty folder for the table, the report and the figure. Without it, the results are
+    /// only printed
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Try exactly the ranks up to K. By default the search ends once two more ranks bring no gain
+    /// Try every rank up to K. By default, the search stops when two further ranks bring no
+    /// improvement
     #[arg(long, value_name = "K")]
     max_rank: Option<usize>,
     /// The number of cross-validation folds [default: 5]
     #[arg(long, value_name = "F")]
     folds: Option<usize>,
-    /// Also choose `ridge` at the recommended rank, from a grid or from a list such as =0.5,1,2
+    /// Also choose the penalty `ridge` by cross-validation at the recommended rank. The candidates
+    /// come from a default grid, or from a list such as --choose-ridge=0.5,1,2
     #[arg(long, value_name = "LIST", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
     choose_ridge: Option<Vec<f64>>,
-    /// Choose the ridge at this rank, and compare no ranks
+    /// With --choose-ridge, choose the penalty at rank K instead of comparing ranks
     #[arg(long, value_name = "K")]
     rank: Option<usize>,
     #[command(flatten)]

@@ -11,33 +11,36 @@ use super::terminal;
 use crate::output::OutputFolder;
 use crate::report::latents;
 
-/// Write one of a study's data sets, with its truth
+/// Simulate one data set from a study, and write it with the true values that generated it
 ///
-/// It is exactly the data set that `study run` draws for that scenario, size and replicate.
+/// The data set is exactly the one that `latentkit study run` draws for the same scenario, sample
+/// size and replicate.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  latentkit simulate unequal-noise --only scenario=cosine --n 1000 --out sample"
 )]
 pub(super) struct Arguments {
-    /// A named study or a study file
+    /// The name of a built-in study (see `latentkit study list`), or a study file
     #[arg(value_name = "NAME|FILE.toml")]
     study: PathBuf,
-    /// The number of rows
+    /// The sample size, which is the number of rows to simulate
     #[arg(long, value_parser = parse_count)]
     n: usize,
-    /// Choose the scenario, or a swept parameter's value; otherwise the first is taken
+    /// Choose the scenario, as in scenario=cosine, or the value of a parameter that the study
+    /// varies. By default, the first scenario is used
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = parse_filter)]
     only: Vec<(String, String)>,
-    /// The replicate, counted from 0
+    /// The number of the replicate to simulate, counted from 0
     #[arg(long, value_name = "R", default_value_t = 0)]
     replicate: usize,
-    /// The seed, in place of the study's own
+    /// The random seed. By default, the study's own seed is used
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// Start the program that the scenario names; only for a file that you trust
+    /// Allow the external program that the scenario names to be run. Use this only with a study
+    /// file that you trust
     #[arg(long)]
     allow_commands: bool,
-    /// A new or empty folder
+    /// A new or empty folder for the data and the true values
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
@@ -58,7 +61,7 @@ pub(super) fn run(arguments: &Arguments, registry: &Registry) -> Outcome {
     let cells = &study.design().cells;
     if cells.len() > 1 {
         terminal::note(&format!(
-            "taking `{}`, the first of {} scenarios; choose another with --only",
+            "using `{}`, the first of {} scenarios; choose another with --only",
             cells[0].label(),
             cells.len()
         ));

@@ -10,17 +10,19 @@ use super::terminal;
 use crate::model_file::Model;
 use crate::pipeline::Quantity;
 
-/// Score new rows with a saved model, as CSV on standard output
+/// Compute the scores of new rows with a saved model, and print them as CSV
 #[derive(clap::Args)]
 #[command(after_help = "Columns are matched by name, and any others are ignored.\n\n\
     Example:\n  latentkit transform survey-fit/model.json new.csv > new-scores.csv")]
 pub(super) struct Arguments {
-    /// The model.json that `fit` wrote, or its folder
+    /// The file model.json that `latentkit fit` wrote, or the folder that contains it
     model: PathBuf,
-    /// Give a supervised model's predicted labels instead: means, or probabilities of class 1
+    /// Print a supervised model's predictions instead of the scores. These are means for numeric
+    /// targets, and probabilities of class 1 for binary targets
     #[arg(long, conflicts_with = "fitted")]
     predict: bool,
-    /// Give the fitted value of every cell instead, missing ones too
+    /// Print the fitted value of every cell instead of the scores, including the cells that are
+    /// missing
     #[arg(long)]
     fitted: bool,
     #[command(flatten)]

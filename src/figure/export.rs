@@ -79,8 +79,7 @@ impl Figure {
             self.texts().concat().chars().filter(|&c| !is_in_font(c)).collect();
         let examples: String = missing.iter().take(12).collect();
         (!missing.is_empty()).then(|| format!(
-            "the font DejaVu Sans cannot set {examples}, so the PNG shows boxes there, as the PDF does unless a \
-             system font has them; the SVG leaves them to its viewer"
+            "the font DejaVu Sans cannot display {examples}, so the PNG shows boxes in their place; so does the PDF, unless a system font has these characters; the SVG depends on the viewer's fonts"
         ))
     }
 

@@ -48,9 +48,9 @@ impl LabelLookup {
         for i in 0..frame.file_rows {
             if rows.insert(frame.id(i), i).is_some() {
                 let id = quoted(&frame.id(i));
-                return Err(
-                    frame.error(format!("two rows have the id {id}, so a cell cannot name one"))
-                );
+                return Err(frame.error(format!(
+                    "two rows have the id {id}, so a listed cell cannot refer to either of them"
+                )));
             }
         }
         let mut columns = HashMap::new();
@@ -182,7 +182,7 @@ impl Cells {
         let in_unseen_columns = cells.positions.iter().filter(|cell| cell.column.is_none()).count();
         if in_unseen_rows == count && in_unseen_columns == count {
             return Err(error(
-                "none of its rows or columns is in the data; each line opens with a row's id or number, and then a column's name or number",
+                "none of its rows or columns is in the data; each line must start with a row's id or number, and then a column's name or number",
             ));
         }
         let text = format!(

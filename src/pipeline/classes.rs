@@ -98,7 +98,7 @@ impl Frame<'_> {
         for class in &target.classes {
             if let Some(earlier) = seen.insert(folded(class), class) {
                 let text = format!(
-                    "column {}: {} are different classes; if they are one, spell them alike",
+                    "column {}: {} are different classes; if they are meant to be one class, spell them the same way",
                     quoted(&target.name),
                     listed(&[earlier, class])
                 );
@@ -138,7 +138,7 @@ impl Frame<'_> {
         if label_type == LabelType::Real && 2 * count > observed && classes.iter().any(is_fraction)
         {
             return Err(self.error(format!(
-                "{} is continuous, with {count} different values in {}, so it holds no classes",
+                "{} is continuous, with {count} different values in {}, so it cannot be read as classes",
                 self.describe_column(j),
                 counted(observed, "row")
             )));

@@ -64,7 +64,7 @@ pub(crate) fn compare_latents(
     let rows: Vec<usize> = (0..truth.file_rows).filter(is_complete).collect();
     if rows.len() < truth.file_rows {
         let dropped = counted(truth.file_rows - rows.len(), "row");
-        context.notify(Notice::Warning(&format!("{dropped} with a blank left out")));
+        context.notify(Notice::Warning(&format!("{dropped} with a missing value left out")));
         truth.take_rows(&rows);
         estimate.take_rows(&rows);
     }
@@ -75,12 +75,12 @@ pub(crate) fn compare_latents(
     for &j in &matching.constant {
         let column = estimate.describe_column(j);
         estimate
-            .warn(&format!("{column} never varies, so it correlates 0 with everything"), context);
+            .warn(&format!("{column} is constant, so its correlations are reported as 0"), context);
     }
     let unpaired = truth.shape().1 - matching.pairs.len();
     if unpaired > 0 {
         let columns = counted(unpaired, "column");
-        truth.warn(&format!("{columns} without a partner, counted as 0"), context);
+        truth.warn(&format!("{columns} without a match, counted as a correlation of 0"), context);
     }
 
     let mut measures = vec![("mcc".to_owned(), matching.mcc)];

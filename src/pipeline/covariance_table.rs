@@ -57,11 +57,11 @@ pub(super) fn complete_covariance(frame: &mut Frame<'_>, context: &Context) {
 
     if lacks_diagonal {
         let text = format!(
-            "the diagonal is absent and every entry lies within ±1, so this is taken for the correlations of {d} variables"
+            "the diagonal is absent and every entry lies within ±1, so the table is read as the correlations of {d} variables"
         );
         frame.warn(&text, context);
     } else if may_lack_diagonal {
-        let text = "the triangle's edge is taken for the variances; if these are correlations without their diagonal, name the rows and the columns";
+        let text = "the diagonal of the triangle is read as the variances; if these are correlations without their diagonal, name the rows and the columns";
         frame.warn(text, context);
     }
 }

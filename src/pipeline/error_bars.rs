@@ -71,7 +71,7 @@ impl Model {
             };
             let has_values = bars.reported.as_ref().is_some_and(StandardErrors::has_any);
             if has_values && data.row_order_warning(Some(&*self.fit), rows, true).is_some() {
-                let note = "neighbouring rows are alike, so unless the rows were merely sorted the errors are too small";
+                let note = "neighbouring rows are alike, so the rows may not be independent; unless they were merely sorted, the standard errors are too small";
                 bars.notes.push(note.to_owned());
             }
             Ok(bars)

@@ -137,7 +137,8 @@ impl<'a> FitRequest<'a> {
             return Err(conflict("a supervised fit has no loadings to rotate", &["rotate"]));
         }
         if self.refits.is_some() {
-            let problem = "refits compare unrotated latents, so they do not go with a rotation";
+            let problem =
+                "refits compare unrotated latents, so they cannot be combined with a rotation";
             return Err(conflict(problem, &["refits", "rotate"]));
         }
         if estimator.roles().whiten == Some(false) {

@@ -168,7 +168,7 @@ impl Frame<'_> {
         }
         if let Some(unused) = is_used.iter().position(|is_used| !is_used) {
             let levels = listed(declared[unused].levels);
-            let error = self.error(format!("no column has its answers among the levels {levels}"));
+            let error = self.error(format!("no column has answers that match the levels {levels}"));
             return Err(error.with_remedy(Remedy::GiveLevels));
         }
         self.apply_recodings(&recodings)?;
@@ -286,7 +286,7 @@ impl Frame<'_> {
     fn undeclared_levels_error(&self, column: &CategoricalColumn<'_>) -> Error {
         let words: Vec<&str> = column.values.iter().filter_map(|&y| column.label(y)).collect();
         let problem = format!(
-            "{} holds {}, and no list of levels has them all",
+            "{} contains {}, and no list of levels includes them all",
             self.describe_column(column.index),
             listed(&words)
         );

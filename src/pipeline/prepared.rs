@@ -231,7 +231,7 @@ impl<'a> Prepared<'a> {
             if !(count >= 0.0 && count.fract() == 0.0) {
                 let found = if count.is_nan() { "blank".to_owned() } else { count.to_string() };
                 return Err(self.values.error(format!(
-                    "{}, column {}: a frequency is a whole number from 0, and this is {found}",
+                    "{}, column {}: a frequency must be a whole number of 0 or more, but this is {found}",
                     self.values.describe_row(i),
                     quoted(name)
                 )));

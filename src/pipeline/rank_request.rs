@@ -61,7 +61,7 @@ impl<'a> RankRequest<'a> {
         let estimator = build_estimator(estimators, name, &self.settings, &self.source, false)?;
         if estimator.accepts().targets {
             let problem = format!(
-                "`{name}` predicts labels and not cells, so held-out cells cannot choose its rank; it defaults to the number of columns"
+                "`{name}` predicts labels and not cells, so its rank cannot be chosen by cross-validation on cells; the rank defaults to the number of columns"
             );
             return Err(Error::new(ErrorKind::Unsupported, problem));
         }

@@ -34,7 +34,7 @@ impl Model {
         let rows = rows.prepare_for_model(self, context)?;
         if self.description.preparation.covariance {
             context.notify(Notice::Warning(
-                "the model was fitted to a covariance matrix and knows no means: the rows are taken as centred, and as standardised if that was a correlation matrix",
+                "the model was fitted to a covariance matrix and has no column means: the rows are assumed to be centred, and also standardised if that was a correlation matrix",
             ));
         }
         Ok(rows)
@@ -71,7 +71,7 @@ impl Model {
             let unscored: Vec<usize> = (0..frame.shape().0).filter(is_unscored).collect();
             if let Some(&first) = unscored.first() {
                 context.notify(Notice::Warning(&format!(
-                    "{} could not be scored and left blank, from {}",
+                    "{} could not be scored and left blank, starting with {}",
                     counted(unscored.len(), "row"),
                     frame.describe_row(first)
                 )));

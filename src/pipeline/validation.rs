@@ -131,7 +131,7 @@ impl Source<'_> {
                 || self.weights.is_some()
                 || offset_column(&estimator.roles()).is_some())
         {
-            let problem = "scaling totals, taking logarithms and selecting the most variable columns do not go with a covariance matrix, weights or a column of offsets";
+            let problem = "scaling totals, taking logarithms and selecting the most variable columns cannot be combined with a covariance matrix, weights or a column of offsets";
             return Err(conflict(problem, &[]));
         }
         if self.counts.most_variable.is_some() && self.frequencies.is_some() {
@@ -146,8 +146,7 @@ impl Source<'_> {
         }
         if let Some(columns) = self.target_columns_in_data() {
             if columns.is_empty() {
-                let problem =
-                    "the targets are in the data's own file, and no column is named as one";
+                let problem = "the targets are in the data's own file, but no column has been named as a target";
                 return Err(conflict(problem, &[]).with_remedy(Remedy::option("target_columns")));
             }
             if self.options.transpose || self.options.long.is_some() {

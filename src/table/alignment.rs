@@ -124,7 +124,7 @@ impl RowLabels<'_> {
             {
                 let detail = format!(
                     "it has the rows of {} in another order, and the index of {} only counts the rows; put both in one \
-                     order, or take the labels off one to match them by position",
+                     order, or remove the labels from one to match them by position",
                     reference.table, numbered.table
                 );
                 return Err(ReadError::new(Ambiguous, detail));
@@ -147,8 +147,7 @@ impl RowLabels<'_> {
             return Ok(Alignment::Position);
         }
         let detail = format!(
-            "its ids differ from those of {}: {} ({} there) has no row of its own here; make them agree, or take the ids \
-             off one table to match the rows by position",
+            "its ids differ from those of {}: {} ({} there) has no row of its own here; make them agree, or remove the ids from one table to match the rows by position",
             reference.table,
             quoted(wanted[unmatched]),
             describe_row(unmatched)

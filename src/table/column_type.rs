@@ -231,7 +231,7 @@ impl ColumnCounts {
         }
         if holds_classes {
             let detail = format!(
-                "it has too many different words to be classes: there may be {MAX_CLASSES}, with two rows to a class on average"
+                "it has too many different words to be classes: there may be at most {MAX_CLASSES} classes, with at least two rows per class on average"
             );
             return Err(ReadError::new(InvalidCell, detail));
         }

@@ -317,8 +317,9 @@ impl RowReader<'_> {
         }
         if count == self.held.capacity() {
             let size = count as f64 * (HELD_RECORD_SIZE + 3.0 * self.plan.roles.len() as f64);
-            self.options
-                .require_memory(size, || format!("holding over {count} lines without values"))?;
+            self.options.require_memory(size, || {
+                format!("storing more than {count} lines without values")
+            })?;
         }
         self.held.push(HeldRecord { kind: Some(kind), line, fields: record.clone() });
         Ok(true)
@@ -498,8 +499,10 @@ impl RowReader<'_> {
         let width = self.plan.roles.len();
         let reference = if self.table.named { "the header has" } else { "the other rows have" };
         let hint = match (count > width, self.separator) {
-            (true, Separator::Comma) => "; a cell that holds a comma, decimal or not, needs quotes",
-            (true, Separator::Spaces) => "; a cell that holds a space needs quotes",
+            (true, Separator::Comma) => {
+                "; a cell that contains a comma, decimal or not, needs quotes"
+            }
+            (true, Separator::Spaces) => "; a cell that contains a space needs quotes",
             (true, _) => "",
             (false, Separator::Spaces) => "; write NA for a missing cell",
             (false, _) => "; a missing cell needs its separator too",

@@ -79,7 +79,8 @@ impl Header {
             names = Some(column_names(&rows[index], &rows[first_data_row..], preview.width)?);
             let counts = search.count_cells(&rows[index]);
             if counts.values > counts.words {
-                remarks.push(format!("the numbers on line {} taken as names", rows[index].line));
+                remarks
+                    .push(format!("the numbers on line {} read as column names", rows[index].line));
             }
         } else if options.header.is_none() {
             names = search.names_in_comment(&rows[after_titles]);

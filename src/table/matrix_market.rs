@@ -245,7 +245,7 @@ fn read_numbers(records: &mut Records<'_>, numbers: &mut [f64]) -> Result<bool> 
         };
         let parsed: Option<Vec<f64>> = record.iter().map(parse).collect();
         let Some(parsed) = parsed.filter(|parsed| parsed.len() == numbers.len()) else {
-            let detail = format!("it should hold {}", counted(numbers.len(), "number"));
+            let detail = format!("it should contain {}", counted(numbers.len(), "number"));
             return Err(ReadError::new(Malformed, detail).at_line(records.line));
         };
         numbers.copy_from_slice(&parsed);

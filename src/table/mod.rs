@@ -120,7 +120,7 @@ pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<Ow
     if !options.features.is_empty() && options.expected.is_none() {
         return Err(ReadError::inapplicable(
             "features",
-            "feature types apply to a 10x sample, and this is none",
+            "feature types apply to a 10x sample, but this file is not one",
         ));
     }
     // If the table is reshaped, the options that select variables refer to its final shape.
@@ -139,7 +139,7 @@ pub fn read(input: impl Read, size: Option<u64>, options: &Options) -> Result<Ow
             delimited::read(workbook::to_text(input, &file_options)?, &file_options)?
         }
         _ if options.sheet.is_some() => {
-            let detail = "a sheet was named, and this is no workbook (the sheet of any file but the data is named as FILE#SHEET)";
+            let detail = "a sheet was named, but this file is not a workbook (the sheet of any file but the data is named as FILE#SHEET)";
             return Err(ReadError::inapplicable("sheet", detail));
         }
         Format::Text(text) if matrix_market::has_banner(&text) => {

@@ -157,7 +157,10 @@ fn has_simple_header(start: &[u8]) -> bool {
 }
 
 fn damaged_header() -> ReadError {
-    ReadError::new(Malformed, "the header of the .npy file is damaged, or the array holds records")
+    ReadError::new(
+        Malformed,
+        "the header of the .npy file is damaged, or the file contains a structured array",
+    )
 }
 
 fn truncated() -> ReadError {

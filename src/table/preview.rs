@@ -95,7 +95,7 @@ impl Preview {
             None if text.rest.is_some() => {
                 Err(ReadError::new(Empty, "no table starts in the first lines of this file"))
             }
-            None => Err(ReadError::new(Empty, "the file holds no rows: it is empty")),
+            None => Err(ReadError::new(Empty, "the file contains no rows: it is empty")),
         }
     }
 
@@ -116,8 +116,7 @@ impl Preview {
         match (preview.possible_decimal_comma_line(), options.decimal) {
             (Some(_), Some(Decimal::Comma)) => Ok(single_column()),
             (Some(line), None) => {
-                let detail =
-                    "it is ambiguous: it may hold one number with a decimal comma, or two fields";
+                let detail = "it is ambiguous: it may contain one number with a decimal comma, or two fields";
                 let remedies =
                     ["decimal", "separator"].map(|option| Remedy::option_value(option, "comma"));
                 Err(ReadError::new(Ambiguous, detail).at_line(line).with_remedies(remedies))

@@ -130,9 +130,12 @@ impl<'a> Records<'a> {
         }
         if let Err(error) = str::from_utf8(&self.buffer[old_end..self.lines_end]) {
             let valid = &self.buffer[self.position..old_end + error.valid_up_to()];
-            return Err(ReadError::new(Encoding, "it is not UTF-8, as the rest was taken to be")
-                .at_line(line + count_line_ends(valid))
-                .with_remedies([Remedy::option("encoding")]));
+            return Err(ReadError::new(
+                Encoding,
+                "it is not UTF-8, although the start of the file was read as UTF-8",
+            )
+            .at_line(line + count_line_ends(valid))
+            .with_remedies([Remedy::option("encoding")]));
         }
         Ok(self.lines_end > old_end)
     }

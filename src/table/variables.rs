@@ -291,7 +291,7 @@ fn warn_of_unlabelled_totals(table: &mut OwnedTable) {
         let place =
             table.line(last).map_or("the last row".to_owned(), |line| format!("line {line}"));
         table.warnings.push(input_warning(format!(
-            "{place} is the sum of the rows above it; if it holds totals, remove it"
+            "{place} is the sum of the rows above it; if it contains totals, remove it"
         )));
     }
 }

@@ -132,7 +132,7 @@ fn choose_sheet(workbook: &mut Workbook<'_>, wanted: Option<&str>) -> Result<Str
         return by_name.or(by_position).cloned().ok_or_else(|| not_chosen(InvalidOption));
     }
     match visible.iter().filter(|name| may_have_cells(workbook, name)).collect::<Vec<_>>()[..] {
-        [] => Err(ReadError::new(Empty, "the workbook holds no rows: it is empty")),
+        [] => Err(ReadError::new(Empty, "the workbook contains no rows: it is empty")),
         [only] => Ok(only.clone()),
         _ => Err(not_chosen(Ambiguous)),
     }

@@ -131,14 +131,16 @@ fn the_command_writes_the_curve_and_says_where_the_maximum_lies() {
 
     let out = run("psi gaussian --signal -1,2,2").succeeded().out;
     assert!(
-        out.contains("constant") && out.contains("109.471°") && out.contains("own line"),
+        out.contains("constant")
+            && out.contains("109.471°")
+            && out.contains("line through the signal"),
         "{out}"
     );
     assert!(
         run("psi laplace --signal 1,2,2 --draws 200 --steps 12").succeeded().out.contains("Monte")
     );
 
-    run("psi laplace --out laplace").refused(&["already holds"]);
+    run("psi laplace --out laplace").refused(&["already contains"]);
     run("psi poisson --scale 2").refused(&["--scale"]);
     run("psi poisson --signal 400,1").refused(&["within"]);
     run("psi logistic --signal 1").refused(&["at least 2"]);

@@ -42,7 +42,7 @@ fn mcc_assigns_exactly_and_names_a_dead_column() {
     let run = compare("mcc_greedy", "z1,z2", "h1,h2").succeeded();
     assert!((printed(&run)[(0, 0)] - 0.625).abs() < 1e-9 && run.out.contains("z1 ~ h2"));
     let run = compare("mcc_constant", "z1,z2", "h1,h2").succeeded();
-    assert!((printed(&run)[(0, 0)] - 0.5).abs() < 1e-9 && run.err.contains("`h2` never varies"));
+    assert!((printed(&run)[(0, 0)] - 0.5).abs() < 1e-9 && run.err.contains("`h2` is constant"));
     compare("mcc_constant", "h1,h2", "z1,z2").refused(&["`h2`"]);
 }
 
@@ -52,5 +52,8 @@ fn mcc_leaves_out_unscored_rows() {
         .with("a.csv", "z\n1\n9\n2\n4\n")
         .with("b.csv", "row,c1\n1,-2\n2,\n3,-4\n4,-8\n");
     let run = desk.run("compare mcc a.csv b.csv").succeeded();
-    assert!((printed(&run)[(0, 0)] - 1.0).abs() < 1e-15 && run.err.contains("1 row with a blank"));
+    assert!(
+        (printed(&run)[(0, 0)] - 1.0).abs() < 1e-15
+            && run.err.contains("1 row with a missing value")
+    );
 }

@@ -12,7 +12,7 @@ use crate::support::{Desk, Simulated, csv};
 fn an_input_is_never_overwritten() {
     let text = "a,b\n1,2\n3,5\n4,4\n";
     let desk = Desk::new().with("scores.csv", text);
-    desk.run("fit pca scores.csv --rank 1 --out .").refused(&["already holds files"]);
+    desk.run("fit pca scores.csv --rank 1 --out .").refused(&["already contains files"]);
     assert_eq!(desk.text("scores.csv"), text);
 }
 

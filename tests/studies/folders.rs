@@ -48,7 +48,7 @@ fn a_killed_run_carries_on_to_the_same_bytes() {
     let journal = dir.read("broken/journal.log").replacen("[[0.0", "[[0.9", 1);
     dir.write("broken/journal.log", &journal[..journal.len() - 30]);
     let resumed = dir.run(&format!("study run study.toml --out broken {LONG}")).succeeded();
-    assert!(resumed.err.contains("carried on from"), "{}", resumed.err);
+    assert!(resumed.err.contains("resumed from"), "{}", resumed.err);
     assert_eq!(dir.read("broken/replicates.csv"), dir.rows("whole", LONG));
     assert!(!dir.path("broken/journal.log").exists());
 }
@@ -115,7 +115,7 @@ fn results_are_never_replaced() {
     let other_seed = dir.run_library("out", |overrides, _| overrides.seed = Some(5));
     assert_eq!(expect_error(other_seed, Mismatch).place(), &StudyPlace::Path(dir.path("out")));
     expect_error(dir.run_library(".", |_, _| {}), FolderOccupied);
-    dir.run("simulate study.toml --n 5 --out out").refused(&["already holds"]);
+    dir.run("simulate study.toml --n 5 --out out").refused(&["already contains"]);
     let error = expect_error(dir.run_library("study.toml/out", |_, _| {}), BadPath);
     assert_eq!(error.place(), &StudyPlace::Path(dir.path("study.toml/out")));
 }

@@ -28,8 +28,7 @@ pub(super) fn parse_shard(argument: Option<&str>) -> Outcome<Option<Shard>> {
     let Some(argument) = argument else {
         if task.is_some() {
             terminal::warn(
-                "this is a task of a job array, yet it runs the whole study; `--shard slurm` \
-                 would run its part",
+                "this is a task of a job array, but it runs the whole study; add `--shard slurm` to run only this task's part",
             );
         }
         return Ok(None);
@@ -63,8 +62,7 @@ fn shard_within_array(task: Option<usize>) -> Outcome<Shard> {
     let is_evenly_spaced =
         task >= first && last.is_none_or(|last| last.saturating_sub(first) / step + 1 == count);
     if !is_evenly_spaced || count == 1 || first > 1 {
-        let cause = "--shard slurm takes the number of shards from the array, and this looks like \
-                     part of one, submitted again";
+        let cause = "--shard slurm takes the number of shards from the array, but this job looks like a resubmitted part of an array";
         return Err(Failure::Input(format!(
             "{cause}; give --shard slurm/N, with N shards numbered from 0"
         )));

@@ -25,30 +25,31 @@ const PROGRESS_STEPS: u64 = 10_000;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// List the named studies
+    /// List the built-in studies
     List,
-    /// Print a study as TOML, ready to edit and run
+    /// Print a study as a TOML file that you can edit and run
     #[command(after_help = "Example:\n  latentkit study show unequal-noise > mine.toml")]
     Show {
-        /// A named study or a study file
+        /// The name of a built-in study (see `latentkit study list`), or a study file
         name: PathBuf,
     },
     Plan(plan::Arguments),
     Run(RunArguments),
-    /// Join the shards of a run, and report on the whole
+    /// Merge the parts (shards) of a run, and write the report for the whole run
     #[command(after_help = "Example:\n  latentkit study merge run/shard-*/ --out run/merged")]
     Merge {
         /// The folders of all the shards
         #[arg(value_name = "DIR", required = true)]
         shards: Vec<PathBuf>,
-        /// The folder for the whole run
+        /// The folder for the merged results
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
-        /// Assume that the shards ran the same code on the same inputs, where that cannot be verified
+        /// Assume that all shards ran the same code on the same inputs, if latentkit cannot verify
+        /// this
         #[arg(long)]
         assume_unchanged: bool,
     },
-    /// Write a run's summary, verdicts, figures and tables again from its replicates.csv
+    /// Rebuild the summary, verdicts, figures and tables of a finished run from its replicates.csv
     #[command(after_help = "Examples:
   latentkit study report results/unequal-noise
   latentkit study report results/mine --figure width=3.3in --figure metrics=coverage --out coverage")]
@@ -56,22 +57,26 @@ pub(super) enum Command {
         /// The folder of a finished run
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        /// A key of the study file's [figure], in place of the study's own; may be repeated
+        /// Override a setting in the [figure] section of the study file, as in width=3.3in. Repeat
+        /// the option to override several
         #[arg(long, value_name = "KEY=VALUE", value_parser = parse_figure_option)]
         figure: Vec<(String, String)>,
-        /// A new or empty folder for the report, or that of an earlier one [default: the run's own]
+        /// The folder for the report. It must be new or empty, or contain an earlier report
+        /// [default: the folder of the run]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
     Slurm(slurm::Arguments),
 }
 
-/// Run a study, and write its rows, summary, verdicts, figures and report
+/// Run a simulation study, and write its results, summary, verdicts, figures and report
 ///
-/// Each replicate is saved as it finishes. After an interruption the same command carries on, and
-/// more replicates, sizes, estimators, metrics or estimands extend a finished run.
+/// Each replicate is saved as soon as it finishes. If the run is interrupted, the same command
+/// resumes it. You can also extend a finished run with more replicates, sample sizes, estimators,
+/// metrics or estimands.
 ///
-/// Given the folder of a run, it repeats that run in --out and says whether the rows agree.
+/// If you give the folder of a run instead of a study, the command repeats that run in the --out
+/// folder. It then reports whether the results agree.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit study run unequal-noise
@@ -84,10 +89,13 @@ pub(super) struct RunArguments {
     /// The folder for the results [default: results/NAME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Replicates run at once; the rows do not depend on it [default: Slurm's CPUs per task, or all cores]
+    /// The number of replicates to run in parallel. The results do not depend on it [default:
+    /// Slurm's CPUs per task, or all cores]
     #[arg(long, value_name = "T", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
-    /// Run part I of N, counted from 0; `slurm/N` takes I from the job array, and `slurm` N too
+    /// Split the study into N parts (shards) and run only part I, counted from 0. In a Slurm job
+    /// array, `slurm/N` reads I from the array, and `slurm` reads both I and N. By default, the
+    /// whole study is run
     #[arg(long, value_name = "I/N")]
     shard: Option<String>,
 }
@@ -190,10 +198,10 @@ fn report_run(results: &Results, folder: &Path) -> Outcome {
         let folder = folder.display();
         terminal::note(&if resumed == total {
             format!(
-                "{folder} already held all {total} replicates of this run; nothing was run again"
+                "{folder} already contained all {total} replicates of this run; nothing was run again"
             )
         } else {
-            format!("carried on from the {resumed} of {total} replicates already in {folder}")
+            format!("resumed from the {resumed} of {total} replicates already in {folder}")
         });
     }
     match results.shard() {
@@ -211,7 +219,7 @@ fn report_repetition(results: &Results, stored: &Path) -> Outcome {
     terminal::print(&format!("\n{}", text::paragraph(&repetition.to_string(), "")))?;
     match repetition.differing {
         0 => Ok(()),
-        _ => Err(Failure::Other(format!("the rows do not repeat those in {}", stored.display()))),
+        _ => Err(Failure::Other(format!("the results differ from those in {}", stored.display()))),
     }
 }
 

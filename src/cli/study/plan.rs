@@ -10,9 +10,12 @@ use crate::cli::failure::Outcome;
 use crate::cli::terminal;
 use crate::report::PlanReport;
 
-/// Give each estimator's limit, variance, efficiency and rows needed, with no replicate run
+/// Predict the results of a study from asymptotic theory, without running any replicates
 ///
-/// With `model = "saved"` in the study, it is a sample-size calculator for data like your own.
+/// For each estimator, the command gives the large-sample limit of its error, its variance, its
+/// efficiency and the sample size needed to reach a target error. If the study has `model =
+/// "saved"`, it simulates from a model that you fitted, so the command gives sample sizes for data
+/// like your own.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit study plan unequal-noise
@@ -20,13 +23,15 @@ use crate::report::PlanReport;
 pub(crate) struct Arguments {
     #[command(flatten)]
     selection: StudyChoice,
-    /// The mean error that the rows needed are for
+    /// The target mean error, for which the required sample size is computed
     #[arg(long, value_name = "E", default_value_t = Plan::DEFAULT_ERROR, allow_negative_numbers = true)]
     error: f64,
-    /// A new or empty folder for theory.csv, or that of an earlier plan
+    /// The folder for theory.csv. It must be new or empty, or contain an earlier plan. Without it,
+    /// the results are only printed
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Scenarios worked on at once; the result does not depend on it [default: all cores]
+    /// The number of scenarios to compute in parallel. The results do not depend on it [default:
+    /// all cores]
     #[arg(long, value_name = "T", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
 }

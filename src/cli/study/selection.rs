@@ -8,28 +8,32 @@ use crate::cli::failure::Outcome;
 
 #[derive(clap::Args)]
 pub(crate) struct StudyChoice {
-    /// A named study (see `study list`), a study file, or the folder of a run
+    /// The name of a built-in study (see `latentkit study list`), a study file, or the folder of an
+    /// earlier run
     #[arg(value_name = "NAME|FILE.toml|DIR")]
     study: PathBuf,
-    /// Run the study's small version, which takes seconds
+    /// Use the study's reduced version, which runs in seconds
     #[arg(long)]
     pub quick: bool,
-    /// The sample sizes, in place of the study's own
+    /// The sample sizes. By default, the study's own sizes are used
     #[arg(long, value_name = "N,N,...", value_delimiter = ',', value_parser = parse_count)]
     sizes: Option<Vec<usize>>,
-    /// The number of replicates, in place of the study's own
+    /// The number of replicates. By default, the study's own number is used
     #[arg(long, value_name = "R", value_parser = parse_count)]
     replicates: Option<usize>,
-    /// Keep the rows with this value in a column of replicates.csv; a column given twice keeps both values
+    /// Restrict the study to the fits that have this value in a column of replicates.csv, as in
+    /// scenario=cosine. Repeat the option with the same column to keep several values
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = parse_filter)]
     only: Vec<(String, String)>,
-    /// The seed, in place of the study's own
+    /// The random seed. By default, the study's own seed is used
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// Start the outside programs that the study file names; only for a file that you trust
+    /// Allow the external programs that the study file names to be run. Use this only with a study
+    /// file that you trust
     #[arg(long)]
     pub allow_commands: bool,
-    /// Assume that your programs and their inputs are those that made the stored rows, where that cannot be verified
+    /// Assume that your programs and their inputs have not changed since the stored results were
+    /// computed, if latentkit cannot verify this
     #[arg(long)]
     pub assume_unchanged: bool,
     /// Store each fit's loadings, basis and other estimates in estimates.csv

@@ -51,7 +51,8 @@ impl Interruption {
     /// If a signal has arrived, prints the run's own `message` or a default one, and lets the signal end the process.
     pub(super) fn end_if_signalled(&self, message: Option<&str>) {
         if let Some(signal) = self.signal() {
-            let default = "interrupted; the same command carries on from what is saved";
+            let default =
+                "interrupted; run the same command again to resume from the saved results";
             terminal::note(&format!("error: {}", message.unwrap_or(default)));
             drop(low_level::emulate_default_handler(signal));
         }

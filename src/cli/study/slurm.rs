@@ -11,9 +11,11 @@ use crate::cli::terminal;
 use crate::output::{OutputFolder, file_error};
 use crate::text::shell_words;
 
-/// Write the Slurm scripts that run a study as a job array and then merge its shards
+/// Write Slurm scripts that run a study on a cluster
 ///
-/// Submit them with `sh DIR/submit.sh`. Submitting again carries on from what is saved.
+/// The scripts run the study as a job array, with one part (shard) in each task, and then merge the
+/// shards. Submit them with `sh DIR/submit.sh`. If you submit them again, the run resumes from the
+/// saved results.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   latentkit study slurm mine.toml --shards 40 --cpus 4 --sbatch=--time=2:00:00 --out run
@@ -21,16 +23,18 @@ use crate::text::shell_words;
 pub(crate) struct Arguments {
     #[command(flatten)]
     selection: StudyChoice,
-    /// The number of tasks in the array
+    /// The number of shards to split the study into. Each is one task of the job array
     #[arg(long, value_name = "N")]
     shards: usize,
-    /// CPUs, and so threads, for each task
+    /// The number of CPUs for each task, which is also its number of threads
     #[arg(long, value_name = "C", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     cpus: u16,
-    /// An option of sbatch, such as --sbatch=--partition=long. The merge job gets it too, unless it is about arrays, logs or CPUs
+    /// An option to pass to sbatch, such as --sbatch=--partition=long. It also applies to the merge
+    /// job, unless it concerns arrays, logs or CPUs
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
-    /// A new or empty folder that the nodes can reach, for the scripts, the shards and the merged run
+    /// A new or empty folder for the scripts, the shards and the merged results. The compute nodes
+    /// must have access to it
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }

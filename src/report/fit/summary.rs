@@ -125,7 +125,7 @@ impl FitReport<'_> {
                 format!("{:.3} with {refits}; by latent {by_latent}", agreement.mean()),
             ));
         } else if !self.model.description.preparation.tasks.is_empty() {
-            let purpose = "to see whether other seeds find the same latents";
+            let purpose = "to see whether other seeds find the same latent variables";
             entries.push(entry(
                 "agreement",
                 self.with_advice("not measured", &Remedy::option_value("refits", 2), purpose),

@@ -92,7 +92,7 @@ pub(super) fn figure(
         ..Figure::new("Latent traversals", Vec::new())
     }
     .note(
-        "Each latent rises from its 2nd to its 98th percentile, with the others at their medians.",
+        "Each latent variable is varied from its 2nd to its 98th percentile, with the others fixed at their medians.",
     )
     .note(format!("Each image is {source}."))
     .note_limit(MAX_LATENTS, rank, "latents"))

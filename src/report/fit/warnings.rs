@@ -51,7 +51,7 @@ impl FitReport<'_> {
             && let Some(latents) = components_below(agreement.by_latent(), MIN_AGREEMENT)
         {
             let text = format!(
-                "the agreement of {latents} is below {MIN_AGREEMENT}: another seed gives other latents, so these are not identified"
+                "the agreement of {latents} is below {MIN_AGREEMENT}: a different seed gives different latent variables, so these are not identified"
             );
             warnings.push((WarningKind::NotIdentified, text));
         }
@@ -93,7 +93,7 @@ impl FitReport<'_> {
         }
         if let Some(components) = components_below(uncertainty.stability(), MIN_STABILITY) {
             let text = format!(
-                "the stability of {components} is below {MIN_STABILITY}: another sample would give other components"
+                "the stability of {components} is below {MIN_STABILITY}: a different sample would give different components"
             );
             warnings.push((WarningKind::TiedComponents, text));
         }

@@ -34,7 +34,7 @@ pub(super) fn figure(choice: &RankChoice, estimator: &str) -> Figure {
         ..Figure::new(format!("Model selection for {estimator}"), panels)
     }
     .note("The band is ±1 standard error of the excess over the minimum loss, paired by row.")
-    .note_if(has_omissions, "Losses above three times the first are not drawn.")
+    .note_if(has_omissions, "Losses more than three times as large as the first are not drawn.")
 }
 
 /// Plots the eigenvalues against the thresholds of parallel analysis.

@@ -62,7 +62,7 @@ impl StudyReport<'_> {
         Figure { columns, notes, options, ..Figure::new(&self.design.title, panels) }
             .note_if(
                 measure_rows.iter().any(|row| row.is_averaged),
-                "A measure of a family of estimands is its mean over them.",
+                "For a family of estimands, each performance measure is averaged over the family.",
             )
             .note_if(
                 measure_rows.iter().any(|row| row.ideal().is_some()),

@@ -31,7 +31,7 @@ pub(super) fn font_warning(tables: &[TextTable], marked: &Marked) -> Option<Stri
     let missing = missing_characters(&document(tables, marked));
     let examples: String = missing.iter().take(12).collect();
     (!missing.is_empty()).then(|| format!(
-        "pdfLaTeX's font Computer Modern cannot set {examples}, so table.tex shows their codes; under XeLaTeX or \
+        "pdfLaTeX's font Computer Modern cannot display {examples}, so table.tex shows their codes; under XeLaTeX or \
          LuaLaTeX it needs a font that has them"
     ))
 }

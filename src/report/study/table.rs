@@ -8,8 +8,8 @@ use crate::text;
 pub(super) const FOOTNOTE_MARKS: [char; 2] = ['†', '‡'];
 
 const FOOTNOTES: [&str; 2] = [
-    "This many fits did not converge. They are included in the mean.",
-    "This many fits failed. They are excluded from the mean.",
+    "The number of fits that did not converge. They are included in the mean.",
+    "The number of fits that failed. They are excluded from the mean.",
 ];
 
 /// Rows under a common title, which may be empty.

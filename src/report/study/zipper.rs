@@ -60,7 +60,7 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Option<Figure> {
                 .filter(|(other, size, _)| size == n && report.labels(*other).scenario == scenario);
             let reach =
                 peers.map(|(.., intervals)| reach(intervals)).fold(f64::MIN_POSITIVE, f64::max);
-            let x = Axis::linear(&format!("{subject} less the truth")).overridden(
+            let x = Axis::linear(&format!("{subject} minus the true value")).overridden(
                 None,
                 Some((-reach, reach)),
                 None,
@@ -73,8 +73,8 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Option<Figure> {
     // Two panels across would be needlessly tall.
     let aspect = (columns == 2).then_some(WIDE_ASPECT);
     let figure = Figure { columns, aspect, ..Figure::new(&report.design.title, panels) }
-        .note("Each line is a 95% interval, and they are ranked by how near they come to missing the truth.")
-        .note("With the nominal coverage, only those above the dotted line miss it.")
+        .note("Each line is a 95% interval. The intervals are ranked by how close they come to missing the true value.")
+        .note("If the coverage is nominal, only the intervals above the dotted line miss it.")
         .note_if(is_thinned, format!("A panel shows at most {MAX_INTERVALS} evenly spaced ranks."))
         .note_limit(MAX_PANELS, total, "panels");
     (total > 0).then_some(figure)

@@ -41,11 +41,11 @@ settings! {
     pub struct Bootstrap {
         /// The number of resamples.
         replicates: usize = 200 => COUNT,
-        /// The confidence of the bound and the intervals.
+        /// The confidence level of the bound on the angle, and of the intervals.
         level: f64 = 0.95 => 0.5..1.0,
-        /// The rotation that the fit's loadings, and each replicate's, are given.
+        /// The rotation that is applied to the loadings of the fit and of each resample.
         rotation: Option<Rotation> = None,
-        /// The data was standardised, so each resample is standardised again.
+        /// Whether the data was standardised. If true, each resample is standardised again.
         standardize: bool = false,
     }
 }

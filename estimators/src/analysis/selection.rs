@@ -27,7 +27,8 @@ settings! {
         folds: usize = 5 => 2..=100,
         /// Every rank up to this one is tried.
         through_rank: usize = 5 => 1..,
-        /// Beyond that, ranks are tried until this many in a row bring no gain.
+        /// Ranks above `through_rank` are tried until this many consecutive ranks bring no
+        /// improvement.
         patience: usize = 2,
     }
 }

@@ -33,17 +33,27 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct FastIca {
-        /// `symmetric` updates all components together; `deflation` finds them one at a time. The adaptive contrast refines either.
+        /// How the components are found. `symmetric` updates all of them together, and `deflation`
+        /// finds them one at a time. With `contrast=adaptive`, the result of either is then
+        /// refined.
         algorithm: IcaAlgorithm = IcaAlgorithm::Symmetric,
-        /// The measure of non-Gaussianity: `adaptive` estimates each source's density; `logcosh`, `exp` and `cube` are fixed.
+        /// The measure of non-Gaussianity that is maximised. `adaptive` estimates the density of
+        /// each source from the data. `logcosh`, `exp` and `cube` are the fixed contrast functions
+        /// of FastICA.
         contrast: IcaContrast = IcaContrast::Adaptive,
-        /// Below full rank, keep the principal components of the correlations, so that units do not matter. `auto` does so under the adaptive contrast.
+        /// Whether the data is reduced to the rank by the principal components of its correlations
+        /// rather than its covariances, so that the columns' units do not matter. It applies only
+        /// when the rank is below the number of columns. `auto` is true with `contrast=adaptive`,
+        /// and false otherwise.
         correlation as Correlation: Auto<bool> = Auto(None),
-        /// Starts, of which the best is kept. `auto` goes on until the sources are clearly separated or the starts agree.
+        /// The number of starting points, of which the best fit is kept. `auto` adds starting
+        /// points until the sources are clearly separated or the results agree.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when half the squared angle of a step is no larger. `auto` is 1e-14, or 1e-11 under the adaptive contrast.
+        /// The fit has converged when half the squared angle of a step is at most this value.
+        /// `auto` is 1e-11 with `contrast=adaptive`, and 1e-14 otherwise.
         tolerance: Auto<f64> = Auto(None) => POSITIVE,
-        /// The most iterations of one start, or under deflation of one component.
+        /// The maximum number of iterations from each starting point. With `algorithm=deflation`,
+        /// the limit applies to each component.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }

@@ -35,17 +35,28 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Laplace {
-        /// Fit an intercept for each column.
+        /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
+        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data. If
+        /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
+        /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
+        /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
+        /// cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
-        /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
+        /// Whether the fitted values are posterior means, with the scores shrunk in the same way.
+        /// `auto` is true if cells are missing and `ridge=fading`, and false otherwise.
         posterior: Auto<bool> = Auto(None),
-        /// Starting points: the first from a singular value decomposition of the winsorised data, the rest random. `auto` is 4, cut short where they agree.
+        /// The number of starting points, of which the best fit is kept. The first comes from a
+        /// singular value decomposition of the winsorised data, and the others are random. `auto`
+        /// tries up to 4, and stops early if they agree.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when a sharper loss lets the columns gain less than this fraction of the objective.
+        /// The absolute error is minimised through a sequence of ever closer smooth approximations.
+        /// The fit has converged when refitting the columns under a closer one improves the
+        /// objective by less than this fraction of its value.
         tolerance: f64 = 1e-7 => POSITIVE,
-        /// The most iterations of each start, over all degrees of smoothing.
+        /// The maximum number of iterations from each starting point, summed over all the smooth
+        /// approximations of the absolute error.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }

@@ -28,17 +28,24 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Logistic {
-        /// Fit an intercept for each column.
+        /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n), `fading` (1) or `held-out` (chosen on held-out cells).
+        /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
+        /// number is used as it is, and 0 means no penalty. `fading` is 1, so its effect vanishes
+        /// as rows are added. `auto` chooses a weight that grows as the square root of the number
+        /// of rows. `held-out` chooses the weight that best predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
-        /// Give posterior means as the fitted values. `auto` does so where `ridge=auto` meets missing cells.
+        /// Whether the fitted values are posterior means. `auto` is true if cells are missing and
+        /// `ridge=auto`, and false otherwise.
         posterior: Auto<bool> = Auto(None),
-        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree.
+        /// The number of starting points, of which the best fit is kept. The first comes from a
+        /// singular value decomposition, and the others are random. `auto` tries up to 8, and stops
+        /// early if they agree.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when a Newton step would gain less than this fraction of the objective.
+        /// The fit has converged when a Newton step would improve the objective by less than this
+        /// fraction of its value.
         tolerance: f64 = 1e-10 => POSITIVE,
-        /// The most iterations of each start.
+        /// The maximum number of iterations from each starting point.
         max_iterations as IterationLimit: usize = 1000 => 1..,
     }
 }

@@ -31,19 +31,29 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Poisson {
-        /// Fit an intercept for each column.
+        /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²): a number, `auto` (grows as √n), `fading` (1) or `held-out` (chosen on held-out cells).
+        /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
+        /// number is used as it is, and 0 means no penalty. `fading` is 1, so its effect vanishes
+        /// as rows are added. `auto` chooses a weight that grows as the square root of the number
+        /// of rows. `held-out` chooses the weight that best predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
-        /// Added to each row's log means: `none`, `row-totals` (their logarithm), the name of a column, or `auto`: row totals where they are sequencing depth, unless `ridge=0`.
+        /// A known term that is added to the log means of each row. `none` adds nothing, and
+        /// `row-totals` adds the logarithm of the row's total count. The name of a column adds that
+        /// column's values, which must be on the log scale. `auto` is `row-totals` if the totals
+        /// behave like sequencing depth and `ridge` is not 0, and `none` otherwise.
         offset as Offset: Offset = Offset::Auto,
-        /// Give posterior means as the fitted values. `auto` does so where `ridge=auto` meets missing cells.
+        /// Whether the fitted values are posterior means. `auto` is true if cells are missing and
+        /// `ridge=auto`, and false otherwise.
         posterior: Auto<bool> = Auto(None),
-        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
+        /// The number of starting points, of which the best fit is kept. The first comes from a
+        /// singular value decomposition, and the others are random. `auto` tries up to 8, and stops
+        /// early if they agree. On a large sparse table `auto` is 1.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when a Newton step would gain less than this fraction of the objective. `auto` is 1e-10, or 1e-7 on a large sparse table.
+        /// The fit has converged when a Newton step would improve the objective by less than this
+        /// fraction of its value. `auto` is 1e-10, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> = Auto(None) => POSITIVE,
-        /// The most iterations of each start.
+        /// The maximum number of iterations from each starting point.
         max_iterations as IterationLimit: usize = 1000 => 1..,
     }
 }

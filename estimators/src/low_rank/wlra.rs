@@ -56,25 +56,42 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Wlra {
-        /// Fit an intercept for each column.
+        /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
+        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data. If
+        /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
+        /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
+        /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
+        /// cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
-        /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
+        /// Whether the fitted values are posterior means, with the scores shrunk in the same way.
+        /// `auto` is true if cells are missing and `ridge=fading`, and false otherwise.
         posterior: Auto<bool> = Auto(None),
-        /// Fit an intercept for each row too. `auto` does so where `ridge=fading` meets a table like ratings that shows them.
+        /// Whether to fit an intercept for each row as well. `auto` is true only if `ridge=fading`,
+        /// the table has many columns and mostly missing cells (as a table of ratings does), and
+        /// the rows clearly differ in their general level.
         row_intercepts: Auto<bool> = Auto(None),
-        /// With those, adds half this times the squares of the rows' and the columns' intercepts about the grand one. `auto` is 0, unless `ridge=fading` or `held-out` chooses it.
+        /// The weight of a penalty on the intercepts, in a fit with row intercepts. The penalty is
+        /// half this weight times the sum of the squared deviations of the row and column
+        /// intercepts from the overall intercept. `auto` is 0, except that with `ridge=fading` or
+        /// `ridge=held-out` it is chosen from the data.
         intercept_ridge: Auto<f64> = Auto(None) => 0.0..,
-        /// `descent` on the profiled objective, `alternating` least squares, or `em`.
+        /// The optimisation algorithm. `descent` runs L-BFGS on the objective with the scores
+        /// profiled out. `alternating` is alternating least squares. `em` alternates imputation
+        /// with an unweighted fit, and is very slow when the weights vary widely.
         solver: WlraSolver = WlraSolver::Descent,
-        /// Starting points: the first from a singular value decomposition, the rest random. `auto` is 8, cut short where they agree, or 1 on a large sparse table.
+        /// The number of starting points, of which the best fit is kept. The first comes from a
+        /// singular value decomposition, and the others are random. `auto` tries up to 8, and stops
+        /// early if they agree. On a large sparse table `auto` is 1.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Draw the first start at random too, to study the solvers themselves.
+        /// Whether the first starting point is also random, instead of coming from a singular value
+        /// decomposition. This is useful for comparing the solvers.
         random_start: bool = false,
-        /// Converged when a Newton step would gain less than this fraction of the objective. `auto` is 1e-12, or 1e-7 on a large sparse table.
+        /// The fit has converged when a Newton step would improve the objective by less than this
+        /// fraction of its value. `auto` is 1e-12, or 1e-7 on a large sparse table.
         tolerance: Auto<f64> = Auto(None) => POSITIVE,
-        /// The most iterations of each start.
+        /// The maximum number of iterations from each starting point.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }

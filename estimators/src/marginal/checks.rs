@@ -2,8 +2,6 @@
 //! its family.
 //!
 //! The model has d columns and a latent of k dimensions, its rank.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::columns::{Column, Columns};
 use super::latent::{MAX_GRID_RANK, MAX_RANK, MarginalLatent};

@@ -6,8 +6,6 @@
 //! this is item-response theory or factor analysis, consistent only if the latent is normal. With G
 //! learned from a sieve that grows with n, it can be consistent where the model is identified: Poisson
 //! mixtures are, while a fixed number of binary columns in general pins V down only to a set.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::approximation::Approximation;
 use super::family_setting::{Families, FamilyProposal};
@@ -40,27 +38,49 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Marginal {
-        /// The distribution of a cell; `auto` tells items, counts and measurements apart and tests counts for overdispersion, and `by-column` does so without the test. Or a list, with one for each column or as in `ordinal,age:gaussian`.
+        /// The distribution of a cell given the latent variables. `auto` decides from each column's
+        /// values whether it contains item responses, counts or measurements, and tests counts for
+        /// overdispersion. `by-column` does the same without that test. The name of a family
+        /// applies it to every column. A list gives one family for each column, or a default with
+        /// exceptions, as in `ordinal,age:gaussian`.
         family as ByColumn: Families = Families::each([MarginalFamily::Auto]),
-        /// The latent's distribution: standard `normal`, `learned` from the data up to rank 3, or learned on `independent` axes. `auto` is `normal` unless the data clearly prefers `learned`.
+        /// The distribution of the latent variables. `normal` is the standard normal distribution.
+        /// `learned` estimates their joint distribution from the data, for ranks up to 3.
+        /// `independent` assumes that they are independent, and estimates the density of each.
+        /// `auto` is `normal` unless `learned` fits the data clearly better.
         latent: MarginalLatent = MarginalLatent::Auto,
-        /// The standard deviation of a normal prior on the slopes of items and counts, or `none` for maximum likelihood. `auto` takes a weak prior only where the data does not determine the slopes.
+        /// The standard deviation of a normal prior on the slopes of item and count columns. `none`
+        /// uses no prior, which gives maximum likelihood. `auto` uses a weak prior only if the data
+        /// alone does not determine the slopes.
         prior: SlopePrior = SlopePrior::Auto => POSITIVE,
-        /// `laplace` or `variational` replaces the integral over a normal latent by that approximation. They suit hundreds of columns or more, and keep a wide sparse table sparse. With few columns they are biased, however many the rows.
+        /// How the integral over the latent variables is computed. `none` integrates numerically.
+        /// `laplace` uses the Laplace approximation and `variational` a variational one, and both
+        /// need a normal latent distribution. These two suit tables with hundreds of columns or
+        /// more, and keep a wide sparse table in sparse form. With few columns they are biased,
+        /// however many rows there are.
         approximation: Approximation = Approximation::None,
-        /// What a model of counts adds to a row's log means: `none`, `row-totals` or a column's name.
+        /// A known term that is added to the log means of each row in a model of counts. `none`
+        /// adds nothing, and `row-totals` adds the logarithm of the row's total count. The name of
+        /// a column adds that column's values, which must be on the log scale.
         offset as Offset: Offset = Offset::None,
-        /// The Gaussians in the noise of the `mixture` family.
+        /// The number of Gaussian components in the noise distribution of the `mixture` family.
         components: usize = 2 => 1..=MAX_MIXTURE_COMPONENTS as u32,
-        /// What a rotation makes simple: the raw `slopes`, or the `standardized` loadings as in mirt and psych, which is what `auto` means.
+        /// The matrix to which a rotation criterion is applied. `slopes` uses the raw slopes.
+        /// `standardized` uses the standardised loadings, as the R packages mirt and psych do.
+        /// `auto` is `standardized`.
         rotate_on: RotateOn = RotateOn::Auto,
-        /// Starts. The first comes from the correlations, and the others are random disturbances of it. `auto` searches the correlations for local optima, and starts from each that is promising.
+        /// The number of starting points, of which the best fit is kept. The first comes from the
+        /// correlations of the columns, and the others are random perturbations of it. `auto` looks
+        /// for local optima of a fit to the correlations, and starts from each promising one.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when the optimum is estimated to be this many standard errors away; 100 times that for a learned latent or on random nodes, and 1,000 times for both.
+        /// The fit has converged when its estimated distance from the optimum is below this number
+        /// of standard errors. The threshold is 100 times larger if the latent distribution is
+        /// estimated or if the integration is by Monte Carlo, and 1,000 times larger if both apply.
         tolerance: f64 = 1e-4 => POSITIVE,
-        /// The most quasi-Newton iterations of one start.
+        /// The maximum number of quasi-Newton iterations from each starting point.
         max_iterations as IterationLimit: usize = 5000 => 1..,
-        /// A grid, or a row's own rule, is not refined beyond this many nodes; a warning says if that was too few.
+        /// The maximum number of quadrature nodes in the integral over the latent variables of one
+        /// row. The fit gives a warning if more nodes were needed.
         max_nodes: usize = 40_000 => 1..=10_000_000,
     }
 }

@@ -3,6 +3,8 @@
 //! `estimator` states the model and the steps of a fit. `choice` decides what the settings leave to the
 //! data, and poses each `problem` to `search`. That runs the `driver` on a `grid` or with `adaptive`
 //! quadrature, or hands it to `approximate`. `parameters` has the layout of the vector that is optimised.
+//!
+//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 mod adaptive;
 mod approximate;

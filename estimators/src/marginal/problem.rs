@@ -2,8 +2,6 @@
 //!
 //! The objective is for one row: minus the mean log-likelihood, plus a row's share of the prior on
 //! the slopes, a penalty on slopes beyond a limit, and a term that normalises a learned latent.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::Mat;
 

@@ -2,8 +2,6 @@
 //!
 //! *Patterns* are the distinct rows, and a *point* is the vector of the columns' parameters. Posteriors are
 //! integrated on the grid that the fit stores, or by adaptive quadrature about each row's mode.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::{Mat, MatRef};
 

@@ -1,6 +1,4 @@
 //! From one start to a local optimum: first under a normal latent, then under the one to be learned.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::adaptive::{AdaptiveQuadrature, Diagnostics, Integrand};
 use super::grid::GridQuadrature;

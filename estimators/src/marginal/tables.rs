@@ -2,8 +2,6 @@
 //!
 //! A column's *reported parameters* are its thresholds, its dispersion or its noise variance, in the units
 //! of the data.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::Mat;
 

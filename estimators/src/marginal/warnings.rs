@@ -1,6 +1,4 @@
 //! The report of a fit, with what a user should know before trusting it.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::choice::STEEP_SLOPE;
 use super::columns::Column;

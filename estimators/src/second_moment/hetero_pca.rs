@@ -40,21 +40,31 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct HeteroPca {
-        /// Raise the rank in blocks of similar eigenvalues, as Zhou and Chen do. Otherwise all components are sought at once.
+        /// Whether to add the components in blocks of similar eigenvalues, which is the Deflated
+        /// HeteroPCA of Zhou and Chen. If false, all components are estimated at once.
         deflate: bool = true,
-        /// Updates of the diagonal, in each block. 0 is diagonal deletion, and `auto` goes on to the fixed point.
+        /// The number of times that the diagonal of the covariance is imputed, for each block of
+        /// components. 0 gives the diagonal-deletion estimator. `auto` iterates until convergence.
         iterations: Auto<usize> = Auto(None) => ..=1_000_000,
-        /// Keep the largest eigenvalues. Otherwise keep those largest in size, as the SVD of Zhang, Cai and Wu does, which can take a negative one for a weak component.
+        /// Whether to keep the components with the largest eigenvalues. If false, those with the
+        /// largest absolute eigenvalues are kept, as in the algorithm of Zhang, Cai and Wu. That
+        /// can mistake a negative eigenvalue for a weak component.
         signed: bool = true,
-        /// Centre the columns. Without it, second moments about zero are used, with divisor n.
+        /// Whether to centre the columns. If false, second moments about zero are used, with the
+        /// number of rows as their divisor.
         intercept as Intercept: bool = true,
-        /// `regression` scores weigh each column by its noise, and are shrunk. `least-squares` scores project each row on the subspace.
+        /// How the scores are computed. `regression` gives less weight to noisier columns, and
+        /// shrinks the scores towards zero. `least-squares` projects each row onto the subspace.
         scores: FactorScores = FactorScores::Regression,
-        /// The covariance where cells are missing: `em` (maximum likelihood, unless that is too slow), `pairwise` or `em-always`.
+        /// How the covariance is estimated when cells are missing. `em` uses Gaussian maximum
+        /// likelihood by the EM algorithm, but changes to `pairwise` if that would be too slow.
+        /// `pairwise` uses, for each pair of columns, the rows in which both are observed.
+        /// `em-always` uses the EM algorithm however long it takes.
         gaps: Gaps = Gaps::Em,
-        /// Under `iterations=auto`, converged when no loading would move by more than this share of its column's standard deviation.
+        /// The fit has converged when no loading would change by more than this fraction of its
+        /// column's standard deviation. It applies with `iterations=auto`.
         tolerance: f64 = 1e-7 => POSITIVE,
-        /// The most iterations under `iterations=auto`.
+        /// The maximum number of iterations with `iterations=auto`.
         max_iterations as IterationLimit: usize = 1000 => 1..,
     }
 }

@@ -40,11 +40,15 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Pca {
-        /// Centre the columns. Without it, second moments about zero are used, with divisor n.
+        /// Whether to centre the columns. If false, second moments about zero are used, with the
+        /// number of rows as their divisor.
         intercept as Intercept: bool = true,
-        /// Scale the scores to unit variance.
+        /// Whether to scale the scores to unit variance.
         whiten as Whiten: bool = false,
-        /// The covariance where cells are missing: `em` (maximum likelihood, unless that is too slow), `pairwise` or `em-always`.
+        /// How the covariance is estimated when cells are missing. `em` uses Gaussian maximum
+        /// likelihood by the EM algorithm, but changes to `pairwise` if that would be too slow.
+        /// `pairwise` uses, for each pair of columns, the rows in which both are observed.
+        /// `em-always` uses the EM algorithm however long it takes.
         gaps: Gaps = Gaps::Em,
     }
 }

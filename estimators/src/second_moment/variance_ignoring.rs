@@ -43,23 +43,34 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct VarianceIgnoring {
-        /// Centre the columns. Without it, second moments about zero are used, with divisor n.
+        /// Whether to centre the columns. If false, second moments about zero are used, with the
+        /// number of rows as their divisor.
         intercept as Intercept: bool = true,
-        /// Fit the correlations, and scale the loadings back to the columns' units. Otherwise the answer depends on those units.
+        /// Whether to fit the correlation matrix, and then scale the loadings back to the columns'
+        /// units. If false, the covariance matrix is fitted, and the result depends on those units.
         correlation as Correlation: bool = true,
-        /// Keep the noise variances from being negative.
+        /// Whether to constrain the noise variances (the uniquenesses) to be at least 0.
         bounded: bool = true,
-        /// `regression` scores weigh each column by its noise, and are shrunk. `least-squares` scores are coefficients on the loadings.
+        /// How the scores are computed. `regression` gives less weight to noisier columns, and
+        /// shrinks the scores towards zero. `least-squares` regresses each row on the loadings by
+        /// ordinary least squares.
         scores: FactorScores = FactorScores::Regression,
-        /// The covariance where cells are missing: `em` (maximum likelihood, unless that is too slow), `pairwise` or `em-always`.
+        /// How the covariance is estimated when cells are missing. `em` uses Gaussian maximum
+        /// likelihood by the EM algorithm, but changes to `pairwise` if that would be too slow.
+        /// `pairwise` uses, for each pair of columns, the rows in which both are observed.
+        /// `em-always` uses the EM algorithm however long it takes.
         gaps: Gaps = Gaps::Em,
-        /// Fit the polychoric correlations of ratings or binary items. The loadings are then those of standard normal responses.
+        /// Whether to fit the polychoric correlations, which suit ordinal or binary items. The
+        /// loadings then refer to the standard normal responses that underlie the items.
         polychoric: bool = false,
-        /// Starting points: the first from the eigenvectors, the others random. `auto` is 5, or fewer where many columns make local minima rare.
+        /// The number of starting points, of which the best fit is kept. The first comes from the
+        /// leading eigenvectors, and the others are random. `auto` is 5, or fewer if there are so
+        /// many columns that local minima are rare.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when no loading would move by more than this share of its column's standard deviation.
+        /// The fit has converged when no loading would change by more than this fraction of its
+        /// column's standard deviation.
         tolerance: f64 = 1e-7 => POSITIVE,
-        /// Iterations allowed to each start.
+        /// The maximum number of iterations from each starting point.
         max_iterations as IterationLimit: usize = 1000 => 1..,
     }
 }

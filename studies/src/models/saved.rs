@@ -27,9 +27,11 @@ pub(crate) const MODEL_FILE: &str = "model.json";
 settings! {
     /// Draws from a model that `fit` saved.
     pub(crate) struct Saved {
-        /// The model.json, or its folder, relative to the study file's folder.
+        /// The path of the saved model.json, or of its folder, relative to the folder of the study
+        /// file.
         file: String = String::new(),
-        /// Give the rows the patterns of missing cells that the fitted data had.
+        /// Whether the simulated rows have the same patterns of missing cells as the data to which
+        /// the model was fitted.
         missing: bool = false,
     }
 }

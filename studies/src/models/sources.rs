@@ -17,11 +17,14 @@ settings! {
     pub(crate) struct Sources {
         /// The number of sources, which is also the number of columns.
         dim: usize = 5 => 1..=1000,
-        /// The sources' distribution: gaussian, uniform, laplace, student-t, skewed, binary, bimodal, contaminated or cauchy.
+        /// The distribution of the sources: `gaussian`, `uniform`, `laplace`, `student-t`,
+        /// `skewed`, `binary`, `bimodal`, `contaminated` or `cauchy`.
         latent: BaseDistribution = BaseDistribution::Laplace,
-        /// How many of the sources are Gaussian instead.
+        /// The number of sources that are Gaussian instead of having the distribution given by
+        /// `latent`.
         gaussian_sources: usize = 0,
-        /// The ratio of A's largest singular value to its smallest. Its singular vectors are random.
+        /// The condition number of the mixing matrix A, which is the ratio of its largest singular
+        /// value to its smallest. Its singular vectors are random.
         condition: f64 = 10.0 => 1.0..=1e12,
     }
 }

@@ -32,13 +32,14 @@ settings! {
     /// The four latents are uniform on (0, 1). In 16ths of the image they set the centre's column and row
     /// (4 to 12) and the size (1.2 to 2.5), and the last sets the height (0.5 to 1).
     pub(crate) struct Sprites {
-        /// Pixels along each edge.
+        /// The number of pixels along each edge of the square image.
         side: usize = 16 => 4..=64,
-        /// A Gaussian `blob` whose standard deviation is the size, a `cone`, a `ring` or a `square` with soft edges.
+        /// The shape that is drawn. `blob` is a Gaussian blob whose standard deviation is the
+        /// latent size. The others are a `cone`, a `ring`, and a `square` with soft edges.
         renderer: Renderer = Renderer::Blob,
         /// The standard deviation of the normal noise on each pixel.
         pixel_sd: f64 = 0.02 => 0.0..=100.0,
-        /// Label columns.
+        /// The number of tasks, each of which is one column of labels.
         tasks: usize = 2 => 1..=1000,
     }
 }

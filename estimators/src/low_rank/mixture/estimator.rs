@@ -34,29 +34,46 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct Mixture {
-        /// Fit an intercept for each column. Learned noise then has mean zero.
+        /// Whether to fit an intercept for each column. If true, a noise distribution that is
+        /// estimated is constrained to have mean zero.
         intercept as Intercept: bool = true,
-        /// Adds (ridge/2)(‖U‖² + ‖V‖²) to the objective: a number, `fading` (by the size of the noise if cells are missing, and otherwise 0), `auto` (grows as √n) or `held-out` (chosen on held-out cells).
+        /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
+        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data. If
+        /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
+        /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
+        /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
+        /// cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
-        /// Give posterior means as the fitted values, and shrink the scores likewise. `auto` does so where `ridge=fading` meets missing cells.
+        /// Whether the fitted values are posterior means, with the scores shrunk in the same way.
+        /// `auto` is true if cells are missing and `ridge=fading`, and false otherwise.
         posterior: Auto<bool> = Auto(None),
-        /// The number of Gaussians to learn.
+        /// The number of Gaussian components in the noise distribution, when that distribution is
+        /// estimated.
         components: usize = 2 => 1..=MAX_MIXTURE_COMPONENTS as u32,
-        /// Learn the components' means too. Otherwise they are zero: a scale mixture.
+        /// Whether to estimate the means of the noise components. If false, the means are zero and
+        /// the noise is a scale mixture.
         free_means: bool = false,
-        /// The least standard deviation that may be learned, as a fraction of the least-squares residuals'. `auto` is 0.1, or if a component collapses on to that, a level that follows the noise.
+        /// A lower bound on the estimated standard deviation of each noise component, as a fraction
+        /// of the standard deviation of the least-squares residuals. `auto` is 0.1. If a component
+        /// collapses to that bound, `auto` chooses a new bound from the size of the noise.
         floor: Auto<f64> = Auto(None) => Interval::open(0.0, 1.0),
-        /// The standard deviations of a known mixture. If they are given, the noise is not learned.
+        /// The standard deviations of the noise components, if the noise distribution is known.
+        /// When they are given, the noise distribution is not estimated.
         deviations: Vec<f64> = Vec::new(),
-        /// The proportions of a known mixture.
+        /// The mixing proportions of a known noise distribution, one for each entry of
+        /// `deviations`.
         proportions: Vec<f64> = Vec::new(),
-        /// The means of a known mixture, if they are not zero.
+        /// The component means of a known noise distribution, one for each entry of `deviations`.
+        /// If none are given, they are zero.
         means: Vec<f64> = Vec::new(),
-        /// Starting points: least squares, then a decomposition of the winsorised data, then random ones. `auto` is 4, cut short where they agree.
+        /// The number of starting points, of which the best fit is kept. The first is the
+        /// least-squares fit, the second comes from a decomposition of the winsorised data, and the
+        /// others are random. `auto` tries up to 4, and stops early if they agree.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// Converged when an EM step changes the log-likelihood by less than this for each cell.
+        /// The fit has converged when an EM step changes the log-likelihood by less than this
+        /// amount per cell.
         tolerance: f64 = 1e-8 => POSITIVE,
-        /// The most EM steps of each start.
+        /// The maximum number of EM steps from each starting point.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }

@@ -4,8 +4,6 @@
 //! The *observed* information is the Hessian, the *empirical* one is the covariance of the rows' scores,
 //! and the *complete-data* one is what known latents would give. *Patterns* are distinct rows, and *random
 //! nodes* are randomised Sobol points.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::Mat;
 

@@ -4,8 +4,6 @@
 //! nodes*, which are randomised Sobol points, are multiplied until their Monte Carlo error moves the slopes
 //! by a small fraction of a standard error. A *descent* is one minimisation between two refinements, and a
 //! *pattern* is a distinct row.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use std::f64::consts::TAU;
 

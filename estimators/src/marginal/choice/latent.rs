@@ -2,8 +2,6 @@
 //!
 //! A learned latent costs precision, and on a short test it can double a slope for a trivial gain. So
 //! it is kept only if BIC prefers it, and fitted only if a score test says that it may.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use crate::likelihood::MarginalFamily;
 use crate::marginal::adaptive::Diagnostics;

@@ -1,7 +1,5 @@
 //! The stages of a fit: choosing the start, then the prior on the slopes under a normal latent, then the
 //! latent's distribution.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::prior::{self, STEEP_SLOPE};
 use super::{latent, starts};

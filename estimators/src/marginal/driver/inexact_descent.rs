@@ -5,8 +5,6 @@
 //!
 //! The *distance* to the optimum is √n times the largest entry of the preconditioned gradient for n rows,
 //! which is in units of standard errors.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::Mat;
 

@@ -3,8 +3,6 @@
 //! The grid has Q nodes u in k dimensions, and there are d columns. A cell's *exposure* is the exponential
 //! of its row's offset, or 0 if it is missing. A learned latent is a mixture, whose parameters are the
 //! square roots of its components' weights.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::{ColRef, Mat};
 

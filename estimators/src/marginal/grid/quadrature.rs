@@ -2,8 +2,6 @@
 //!
 //! A *pattern* is a distinct row. The alternative to the grid is adaptive quadrature, which gives each
 //! pattern its own Gauss-Hermite or Sobol nodes.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use std::cell::OnceCell;
 

@@ -1,6 +1,4 @@
 //! The latent's distribution as a fit stores it.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use faer::Mat;
 use rand::RngExt;

@@ -1,6 +1,4 @@
 //! The setting `latent`.
-//!
-//! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
 
 use super::grid::MAX_GRID_RANK;
 use crate::core::choices;

@@ -11,29 +11,29 @@ pub(super) const MAX_UNITS: u32 = 16_384;
 macro_rules! network_settings {
     ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
         network_settings! { [$(#[$attribute])*] $name [$($own)*]
-            /// `regression`, `classification`, or `auto`: classification if every target is 0 or 1.
+            /// The kind of prediction task: `regression` or `classification`. `auto` is `classification` if every target is 0 or 1, and `regression` otherwise.
             task: Task = Task::Auto,
-            /// The widths of the hidden layers before the representation, whose width is the rank; at most 16384 in all.
+            /// The widths of the hidden layers that come before the representation layer, whose own width is the rank. They may sum to at most 16384.
             widths: Vec<usize> = vec![100] => 1..=MAX_UNITS,
-            /// The slope of the leaky ReLUs below 0.
+            /// The slope of the leaky ReLU activation for negative inputs.
             slope: f64 = 0.5 => 0.0..=1.0,
-            /// Passes over the training rows. Unset, 1000 in regression and 200 in classification, or more on few rows.
+            /// The number of passes over the training rows. If it is not set, it is 1000 for regression and 200 for classification, or more if there are few rows.
             epochs: Option<usize> = None => 1..=1_000_000,
-            /// The first learning rate. Unset, 0.01 in regression and 0.05 in classification.
+            /// The initial learning rate. If it is not set, it is 0.01 for regression and 0.05 for classification.
             learning_rate: Option<f64> = None => POSITIVE,
-            /// The epochs after which the learning rate is halved, again and again. Unset, 50, or if `epochs` is unset too, at least 500 steps.
+            /// The number of epochs between successive halvings of the learning rate. If it is not set, it is 50. If `epochs` is not set either, it is raised where necessary to span at least 500 gradient steps.
             halve_every: Option<usize> = None => 1..,
-            /// Rows in a batch. A last batch under a quarter of this joins the one before.
+            /// The number of rows in a mini-batch. If the last batch has less than a quarter of this number, it is merged with the one before it.
             batch_size: usize = 512 => 2..,
-            /// Nesterov momentum.
+            /// The coefficient of Nesterov momentum in stochastic gradient descent.
             momentum: f64 = 0.9 => 0.0..1.0,
-            /// Weight decay, on every parameter.
+            /// The coefficient of weight decay (an L2 penalty), which applies to every parameter.
             weight_decay: f64 = 5e-4 => 0.0..,
-            /// The share of the rows set aside to choose the best epoch. At 0 the training rows choose it.
+            /// The fraction of the rows that is held out to choose the best epoch. If it is 0, the training rows are used for that choice.
             validation: f64 = 0.2 => 0.0..1.0,
-            /// Train on standardised columns and targets, so that their units do not matter.
+            /// Whether to standardise the columns and the targets for training, so that their units do not matter.
             standardize: bool = true,
-            /// The standard deviation that `standardize` gives regression targets. The paper's have about 25.
+            /// The standard deviation to which `standardize` scales regression targets. The targets in Ahuja et al. (2022) have a standard deviation of about 25.
             target_scale: f64 = 25.0 => POSITIVE,
         }
     };
@@ -98,11 +98,11 @@ network_settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct ErmIca {
-        /// FastICA's random starts.
+        /// The number of random starting points for the FastICA step.
         starts: usize = 2 => COUNT,
-        /// FastICA's tolerance.
+        /// The convergence tolerance of the FastICA step.
         tolerance: f64 = 1e-8 => POSITIVE,
-        /// The most iterations of one FastICA start. It stops sooner if it stalls.
+        /// The maximum number of FastICA iterations from each starting point. FastICA stops earlier if it makes no more progress.
         max_iterations as IterationLimit: usize = 2000 => 1..,
     }
 }
@@ -121,7 +121,7 @@ network_settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct ErmSparse {
-        /// Random starts of the search for the sparsest head.
+        /// The number of random starting points in the search for the basis in which the tasks' coefficients are sparsest.
         starts: usize = 30 => COUNT,
     }
 }
@@ -140,7 +140,7 @@ network_settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct ErmSupport {
-        /// Random starts of the search for the smallest box.
+        /// The number of random starting points in the search for the basis in which the rows have the smallest bounding box.
         starts: usize = 3 => COUNT,
     }
 }

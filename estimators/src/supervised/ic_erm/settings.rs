@@ -39,39 +39,56 @@ settings! {
     /// # Ok::<(), latentkit_estimators::Error>(())
     /// ```
     pub struct IcErm {
-        /// `regression`, `classification`, or `auto`: classification if every target is 0 or 1.
+        /// The kind of prediction task: `regression` or `classification`. `auto` is
+        /// `classification` if every target is 0 or 1, and `regression` otherwise.
         task: Task = Task::Auto,
-        /// λ, the weight of independence against the task loss.
+        /// The weight λ of the independence term in the objective, relative to the prediction loss.
         lambda: f64 = 1.0 => 1e-6..=1e6,
-        /// Train on the labels. Without them the encoder sees x alone, and only the head is fitted to them.
+        /// Whether the labels are used to train the encoder. If false, the encoder is trained on
+        /// the observations alone, and only the final linear predictor is fitted to the labels.
         labels: bool = true,
-        /// The form for one task: the latents share one distribution, and their sum predicts the target.
+        /// Whether to use the variant for a single task. It assumes that the latents all have the
+        /// same distribution, and that their sum predicts the target.
         single_task: bool = false,
-        /// The encoder's nonlinearity: `bends` (smooth leaky ReLUs), `curves` (monotone functions), `couplings` (affine coupling layers), or `auto`, which lets the validation objective choose.
+        /// The kind of nonlinear layer in the encoder. `bends` uses smooth leaky ReLUs, `curves`
+        /// uses monotone functions, and `couplings` uses affine coupling layers. `auto` chooses by
+        /// the objective on the validation rows.
         layer: EncoderLayer = EncoderLayer::Auto,
-        /// Nonlinear layers in the encoder. Unset, the validation objective chooses up to `max_depth`.
+        /// The number of nonlinear layers in the encoder. If it is not set, it is chosen by the
+        /// objective on the validation rows, up to `max_depth`.
         depth: Option<usize> = None => ..=DEPTH_BOUND,
-        /// The most nonlinear layers that are tried when `depth` is unset.
+        /// The maximum number of nonlinear layers that is tried when `depth` is not set.
         max_depth: usize = 12 => 1..=DEPTH_BOUND,
-        /// A deeper encoder is kept if it lowers the validation objective by λ times this for each latent; discrete latents ask more.
+        /// The improvement that justifies a deeper encoder. The validation objective must fall by
+        /// `lambda` times this value for each latent. A larger improvement is required if the
+        /// latents are discrete.
         tolerance: f64 = 0.004 => 0.0..,
-        /// Training runs. The one with the least validation objective is kept. `auto` makes one, and up to three more while the latents are dependent or the labels are not linear in them.
+        /// The number of training runs, of which the one with the lowest validation objective is
+        /// kept. `auto` makes one run. It makes up to three more while the estimated latents are
+        /// dependent or the labels are not linear in them.
         starts: Auto<usize> = Auto(None) => 1..=1000,
-        /// Epochs after each layer is added. Unset, enough for 1000 steps, and at least 15.
+        /// The number of training epochs after each layer is added. If it is not set, it is enough
+        /// for 1000 gradient steps, and at least 15.
         epochs: Option<usize> = None => 1..=1_000_000,
-        /// Adam's peak learning rate.
+        /// The peak learning rate of the Adam optimiser.
         learning_rate: f64 = 0.05 => POSITIVE,
-        /// Rows in a batch. A last batch under a quarter of this joins the one before.
+        /// The number of rows in a mini-batch. If the last batch has less than a quarter of this
+        /// number, it is merged with the one before it.
         batch_size: usize = 256 => 2..,
-        /// The standard deviation of the noise on the standardised latents in training. Discrete latents need it.
+        /// The standard deviation of the noise that is added to the standardised latents during
+        /// training. It must be positive if the latents are discrete.
         noise: f64 = 0.05 => 0.0..1.0,
-        /// With fewer latents than columns, the widths of the hidden layers on each side of the autoencoder's code.
+        /// The widths of the hidden layers on each side of the autoencoder's bottleneck. The
+        /// autoencoder reduces the dimension when the rank is below the number of columns.
         autoencoder_widths: Vec<usize> = vec![96, 96] => 1..=2048,
-        /// The autoencoder's random starts. The best two are trained on, and the validation rows choose between them.
+        /// The number of random starting points for the autoencoder that reduces the dimension. The
+        /// best two are trained further, and the validation rows decide between them.
         autoencoder_starts: usize = 8 => 1..=1000,
-        /// Steps of 128 rows in each start of the autoencoder. Unset, 5000, and from 10 to 300 epochs.
+        /// The number of gradient steps, of 128 rows each, from each starting point of the
+        /// autoencoder. If it is not set, it is 5000, adjusted to lie between 10 and 300 epochs.
         autoencoder_steps: Option<usize> = None => 1..=100_000_000,
-        /// The share of the rows set aside to choose the depth and the start, and to measure dependence.
+        /// The fraction of the rows that is held out to choose the depth and the training run, and
+        /// to measure the dependence between the latents.
         validation: f64 = 0.2 => Interval::open(0.0, 1.0),
     }
 }

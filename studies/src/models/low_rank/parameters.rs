@@ -60,49 +60,70 @@ impl Response {
 settings! {
     /// x = b + Vu, observed through noise.
     pub(crate) struct LowRank {
-        /// Columns, d.
+        /// The number of columns, d.
         dim: usize = 10 => 1..=100_000,
-        /// Latents, k.
+        /// The number of latent variables, k.
         rank: usize = 2 => 1..=100_000,
-        /// The form of V. `cosine`: unit columns cos(πm(j + ½)/d) for m = 1..k. `random`: orthonormal, new in each replicate.
-        /// `angle`: d = 2, k = 1, at `angle`. `ramp`: k = 1, evenly spaced over `slopes`. `fan`: k = 2, row j at angle πj/d
-        /// with lengths cycling through `slopes`. `given`: `loadings`. `scattered`: rows in random directions, new in each replicate,
-        /// with lengths cycling through `slopes`.
+        /// The form of the d × k loading matrix V. `cosine` has columns of unit length
+        /// proportional to cos(πm(j + ½)/d), for m = 1..k and row j. `random` has random
+        /// orthonormal columns, drawn anew in each replicate. `angle` is the direction given by
+        /// `angle`, and needs d = 2 and k = 1. `ramp` has loadings evenly spaced over the range of
+        /// `slopes`, and needs k = 1. `fan` puts row j at the angle πj/d, and needs k = 2.
+        /// `scattered` has rows in random directions, drawn anew in each replicate. In `fan` and
+        /// `scattered` the lengths of the rows cycle through `slopes`. `given` uses the matrix in
+        /// `loadings`.
         subspace: Subspace = Subspace::Cosine,
-        /// The direction of `angle`, in degrees.
+        /// The direction of the loading vector in degrees, when `subspace` is `angle`.
         angle: f64 = 30.0,
-        /// The lengths used by `ramp`, `fan` and `scattered`.
+        /// The lengths of the rows of the loading matrix, when `subspace` is `ramp`, `fan` or
+        /// `scattered`.
         slopes: Vec<f64> = vec![0.5, 2.0],
-        /// V itself, as d rows of k numbers, for `given`.
+        /// The loading matrix V, as `dim` rows of `rank` numbers, when `subspace` is `given`.
         loadings: Vec<Vec<f64>> = Vec::new(),
-        /// The latents' distribution before scaling. With variance 1: gaussian, uniform, laplace, student-t (5 degrees of
-        /// freedom), skewed (a centred exponential), binary (±1). Otherwise: bimodal (−0.5 with probability 0.8 or else 2, plus
-        /// N(0, 0.3²); variance 1.09), contaminated (N(0, 1) with probability 0.9 or else N(0, 10²); variance 10.9), cauchy (scale 1).
+        /// The distribution of each latent variable before it is scaled. These have variance 1:
+        /// `gaussian`, `uniform`, `laplace`, `student-t` (5 degrees of freedom), `skewed` (a
+        /// centred exponential) and `binary` (±1). `bimodal` is −0.5 with probability 0.8 and
+        /// otherwise 2, plus N(0, 0.3²) noise, and has variance 1.09. `contaminated` is N(0, 1)
+        /// with probability 0.9 and otherwise N(0, 10²), and has variance 10.9. `cauchy` has
+        /// scale 1.
         latent: BaseDistribution = BaseDistribution::Gaussian,
-        /// The latents' scales, cycled over the k of them.
+        /// The scales by which the latent variables are multiplied. A list that is shorter than
+        /// `rank` is recycled.
         factor_sd: Vec<f64> = vec![1.0] => (Bound::Excluded(0.0), Bound::Unbounded),
-        /// Multiplies the first latent's variance by this and the last one's by 1, with a geometric series between. Under orthonormal
-        /// columns of V and one `factor_sd`, it is the ratio of the largest to the least eigenvalue of the signal's covariance.
+        /// The factor by which the first latent's variance is multiplied. The factors of the other
+        /// latents fall geometrically, to 1 for the last. If the loading matrix has orthonormal
+        /// columns and `factor_sd` is one number, this is the ratio of the largest to the smallest
+        /// nonzero eigenvalue of the signal's covariance.
         condition_number: f64 = 1.0 => 1.0..=1e12,
-        /// The intercepts b, cycled over the columns.
+        /// The intercepts b of the columns. A list that is shorter than `dim` is recycled.
         intercepts: Vec<f64> = vec![0.0],
-        /// `additive`: x + noise. `multiplicative`: x(1 + noise). `bernoulli-mean`, `poisson-mean`: x is the mean.
-        /// `bernoulli-logit`, `poisson-log`: x is the natural parameter. `negative-binomial-log`: x is the log mean.
-        /// `ordinal-logit`: levels from 0, where y is above level c with logit x plus the c-th of the `thresholds`.
+        /// How a cell is generated from its signal x. `additive` gives x + noise, and
+        /// `multiplicative` gives x(1 + noise). With `bernoulli-mean` and `poisson-mean`, x is the
+        /// mean. With `bernoulli-logit`, x is the logit. With `poisson-log` and
+        /// `negative-binomial-log`, x is the log mean. `ordinal-logit` gives levels numbered from
+        /// 0, and the logit of exceeding level c is x plus the corresponding entry of `thresholds`.
         observation: Response = Response::Additive,
-        /// The thresholds of `ordinal-logit`, in decreasing order.
+        /// The thresholds between the levels, in decreasing order, when `observation` is
+        /// `ordinal-logit`.
         thresholds: Vec<f64> = vec![2.5, 0.8, -0.8, -2.5],
-        /// For `negative-binomial-log`: the φ of the variance μ + φμ².
+        /// The dispersion φ when `observation` is `negative-binomial-log`. A count with mean μ has
+        /// variance μ + φμ².
         dispersion: f64 = 0.5 => 1e-6..=1e6,
-        /// The noise's distribution, from the same choices as `latent`.
+        /// The distribution of the noise. The choices are the same as for `latent`.
         noise: BaseDistribution = BaseDistribution::Gaussian,
-        /// The noise's scale: one number, or the ends of an even spread over the columns, or one for each column.
+        /// The scale of the noise. One number applies to every column. Two numbers are the scales
+        /// of the first and last columns, with the others evenly spaced between them. A list of
+        /// `dim` numbers gives each column its own scale.
         noise_sd: Vec<f64> = vec![1.0] => 0.0..,
-        /// Multiplies the columns' noise variances by a rising geometric series of mean 1, with this ratio of the last to the first.
+        /// The strength of heteroskedasticity across columns. The noise variances are multiplied by
+        /// an increasing geometric sequence with mean 1, whose last term is this many times its
+        /// first.
         noise_spread: f64 = 1.0 => 1.0..=1e12,
-        /// The fraction of cells missing, completely at random.
+        /// The fraction of cells that are missing completely at random.
         missing: f64 = 0.0 => 0.0..1.0,
-        /// Above 1, each cell gets a weight, log-uniform with this ratio of largest to smallest, and noise of variance ∝ 1/weight.
+        /// The ratio of the largest possible cell weight to the smallest. If it is above 1, each
+        /// cell gets a log-uniform random weight, and its noise variance is inversely proportional
+        /// to that weight.
         weight_spread: f64 = 1.0 => 1.0..=1e12,
     }
 }

@@ -63,42 +63,68 @@ choices! {
 settings! {
     /// x = g(z) and labels from cΓz, with a g and a Γ that are new in each replicate.
     pub(crate) struct Supervised {
-        /// Latents.
+        /// The number of latent variables, d.
         dim: usize = 16 => 1..=500,
-        /// Columns, at least as many as `dim`, which is the default. The first layer of g widens the latents to them.
+        /// The number of observed columns, which must be at least `dim`. If it is not set, it
+        /// equals `dim`. The first layer of the mixing network g maps the latents to this many
+        /// dimensions.
         columns: Option<usize> = None => 1..=500,
-        /// The standard deviation of the normal noise on each column, as a fraction of the column's own.
+        /// The standard deviation of the normal noise that is added to each column, as a fraction
+        /// of that column's standard deviation.
         column_noise: f64 = 0.0 => 0.0..=100.0,
-        /// Label columns. Unset, as many as `dim`.
+        /// The number of tasks, each of which is one column of labels. If it is not set, it equals
+        /// `dim`.
         tasks: Option<usize> = None => 1..=1000,
-        /// `regression`: y = cΓz + noise. `classification`: y is 0 or 1 with logit cΓz.
+        /// How the labels y are generated from the latents z, with the coefficient matrix Γ (see
+        /// `head`) and the scale c (see `scales`). With `regression`, y = cΓz + noise. With
+        /// `classification`, y is 0 or 1 with logit cΓz.
         task: LabelKind = LabelKind::Regression,
-        /// The latents' distribution: binary, uniform, laplace, gaussian, skewed, polynomial, or correlated, which is uniform with `equal` dependence.
+        /// The distribution of each latent: `binary`, `uniform`, `laplace`, `gaussian`, `skewed`,
+        /// `polynomial` (see `log_density`) or `correlated`. The last is `uniform` with `equal`
+        /// dependence.
         latent: Latent = Latent::Binary,
-        /// Every latent's mean. With the default standard deviation, binary latents are 0 or 1.
+        /// The mean of every latent. With the default mean and standard deviation, binary latents
+        /// are 0 or 1.
         latent_mean: f64 = 0.5 => -1e6..=1e6,
-        /// Every latent's standard deviation.
+        /// The standard deviation of every latent.
         latent_sd: f64 = 0.5 => 1e-6..=1e6,
-        /// The correlations of a Gaussian copula that joins the latents: none (`independent`), ρ for all pairs (`equal`), ρᵐ for latents m apart (`chain`), or a `matrix`.
+        /// The correlation structure of the Gaussian copula that joins the latents. `independent`
+        /// has no correlation. `equal` gives every pair the correlation ρ that is set by
+        /// `correlation`. `chain` gives ρᵐ to latents that are m positions apart. `matrix` uses
+        /// `correlation_matrix`.
         dependence: Dependence = Dependence::Independent,
-        /// The correlation ρ of `equal` and `chain` dependence.
+        /// The correlation ρ of the copula, when `dependence` is `equal` or `chain`.
         correlation: f64 = 0.7 => Interval::open(-1.0, 1.0),
-        /// The copula's correlations, a list for each latent. Giving them implies `dependence = "matrix"`.
+        /// The correlation matrix of the copula, as one list for each latent. Giving it implies
+        /// `dependence = "matrix"`.
         correlation_matrix: Vec<Vec<f64>> = Vec::new() => -1.0..=1.0,
-        /// The coefficients of t, t², … in the log density of polynomial latents, on [−1, 1] before they are scaled.
+        /// The coefficients of t, t², … in the log density of a latent, when `latent` is
+        /// `polynomial`. The density is defined on [−1, 1], before the latent is scaled.
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
-        /// Before g, the latents' normal scores are rotated in successive pairs by this angle in degrees. That leaves the distribution of x as it is, so only the labels can reveal it. It needs a continuous `latent`.
+        /// The angle in degrees by which successive pairs of the latents' normal scores are rotated
+        /// before they are mixed. The rotation does not change the distribution of the
+        /// observations, so only the labels can reveal it. It needs a continuous `latent`.
         hidden_rotation: f64 = 0.0 => -360.0..=360.0,
-        /// Linear layers in g.
+        /// The number of linear layers in the mixing network g.
         layers: usize = 2 => 1..=20,
-        /// Between the layers: `leaky-relu`, of slope 0.2, or `twist`, which rotates each pair of coordinates by ln(1 + its squared length); each layer is then the best conditioned of 2000 with uniform entries and unit columns.
-        /// Or `tanh` (of 0.8 h), `sigmoid` (of 1.5 h), `cubic` (h + 0.2 h³) or a random affine `coupling` of the two halves; each layer then standardises, and is orthogonal.
+        /// The nonlinearity between the layers of the mixing network. `leaky-relu` has slope 0.2
+        /// for negative inputs. `twist` rotates each pair of coordinates by the angle ln(1 + its
+        /// squared length). With these two, each layer is the best conditioned of 2000 random
+        /// matrices with uniform entries and columns of unit length. `tanh` is tanh(0.8 h),
+        /// `sigmoid` is the logistic function of 1.5 h, `cubic` is h + 0.2 h³, and `coupling` is a
+        /// random affine coupling of the two halves of the coordinates. With these four, each layer
+        /// standardises its input and is orthogonal.
         activation: Activation = Activation::LeakyRelu,
-        /// Γ's entries: `random` (standard normal) or `ones`.
+        /// The entries of the matrix Γ of coefficients that maps the latents to the labels.
+        /// `random` draws them from the standard normal distribution, and `ones` sets them all
+        /// to 1.
         head: HeadWeights = HeadWeights::Random,
-        /// The probability that an entry of Γ is kept, and not set to 0.
+        /// The probability that each coefficient of a label on a latent is kept. The other
+        /// coefficients are set to 0.
         head_density: f64 = 1.0 => 0.01..=1.0,
-        /// c in regression and in classification: 50/√d and √(10/d) as in the authors' `code`, or 1 and 10 as in their `text`.
+        /// The scale c by which the labels' coefficients are multiplied. `code` follows the code of
+        /// Ahuja et al. (2022), with 50/√d for regression and √(10/d) for classification, where d
+        /// is `dim`. `text` follows the text of their paper, with 1 and 10.
         scales: Scales = Scales::Code,
         /// The standard deviation of the normal noise on regression labels.
         noise_sd: f64 = 1.0 => 0.0..=1e12,

@@ -203,7 +203,7 @@ impl Subject<'_> {
         let alone = scores(self.fit.as_ref(), self.sample.values.subrows(5, 1))?;
         ensure(
             (alone - all.subrows(5, 1)).norm_max() <= SCORE_TOLERANCE * all.norm_max(),
-            "a row alone scores otherwise than among others",
+            "a row gets different scores alone than among other rows",
         )?;
         if let Some(basis) = self.fit.basis() {
             ensure(
@@ -224,7 +224,7 @@ impl Subject<'_> {
         let refit = self.sample.fit(self.estimator, &one_thread().with_threads(3))?;
         let same = self.scores(refit.as_ref())? == self.scores(self.fit.as_ref())?
             && refit.report() == self.fit.report();
-        ensure(same, "the same seed on three threads gave other bits")
+        ensure(same, "the same seed gave a different result on three threads")
     }
 
     /// Checks that a fit of the permuted rows agrees with the original fit.
@@ -316,7 +316,10 @@ impl Subject<'_> {
         let one_iteration = self.estimator.with_iteration_limit(1).map_err(message)?;
         let fit = self.sample.fit(one_iteration.as_ref(), &one_thread())?;
         if !fit.report().stop.is_ok() {
-            return ensure(!fit.report().warnings.is_empty(), "a fit cut short has no warning");
+            return ensure(
+                !fit.report().warnings.is_empty(),
+                "a fit that was stopped early has no warning",
+            );
         }
         self.agrees(fit.as_ref(), &self.sample, self.sample.values.as_ref())
             .map_err(|cause| format!("one iteration is called converged, yet {cause}"))

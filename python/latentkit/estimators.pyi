@@ -67,7 +67,7 @@ class VarianceIgnoring(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
     ) -> None: ...
 
 class HeteroPCA(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
-    """PCA with the covariance's diagonal imputed: plain, deflated, or only deleted"""
+    """PCA with the diagonal of the covariance imputed or deleted (HeteroPCA)"""
     def __init__(
         self,
         n_components: int | None = None,
@@ -411,7 +411,7 @@ class ERMSparse(Supervised):
     ) -> None: ...
 
 class ERMSupport(Supervised):
-    """erm, then the basis in which the rows fill the smallest box"""
+    """erm, then the basis in which the rows have the smallest bounding box"""
     def __init__(
         self,
         n_components: int | None = None,

@@ -19,7 +19,8 @@ pub struct Growth {
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "an entry of `per_n` is a ratio such as 0.5, or a table such as { times = 2, power = 0.5 }"
+    expecting = "an entry of `per_n` must be a ratio such as 0.5, or a table such as { times = 2, \
+        power = 0.5 }"
 )]
 enum StoredGrowth {
     Ratio(f64),

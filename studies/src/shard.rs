@@ -28,8 +28,8 @@ impl Shard {
             return Err(StudyError::new(
                 StudyErrorKind::InvalidOption,
                 format!(
-                    "there is no shard {index}/{count}: shards count from 0 to N − 1, and N is at \
-                     most {MAX_SHARDS}"
+                    "there is no shard {index}/{count}: shards are numbered from 0 to N − \
+                        1, and N is at most {MAX_SHARDS}"
                 ),
             ));
         }

@@ -106,7 +106,7 @@ fn a_mis_keyed_item_is_named() {
     let desk = Desk::new().with_cases(&["miskeyed"]);
     for estimator in ["marginal --set latent=normal", "logistic"] {
         desk.fit(&format!("{estimator} miskeyed.csv --rank 1"))
-            .warned(&["column `q8`:", "wrong key"]);
+            .warned(&["column `q8`:", "reverse-keyed item"]);
     }
 }
 
@@ -148,7 +148,7 @@ fn false_alarms(name: &str, settings: &Settings, domain: Domain, trials: u64) ->
         let of_checks = [
             "far from the rest",
             "neighbouring",
-            "wrong key",
+            "reverse-keyed item",
             "rounding of its last",
             "rows are all",
             "ratings",

@@ -77,7 +77,7 @@ fn a_list_of_families_that_does_not_fit_the_table_is_refused() {
     };
     fit("ordinal,agee:gaussian").refused(&["agee", "age"]);
     fit("ordinal,age:gausian").refused(&["gausian", "gaussian"]);
-    fit("ordinal,gaussian,age:laplace").refused(&["one word"]);
+    fit("ordinal,gaussian,age:laplace").refused(&["at most one entry may have no column name"]);
     fit("age:gaussian,age:laplace").refused(&["twice"]);
     fit("ordinal,age:poisson").refused(&["age", "`poisson`"]);
 }

@@ -250,5 +250,5 @@ fn new_sparse_rows_whose_gaps_are_filled_far_out_get_a_warning() {
     desk.fit("pca training.csv --rank 1 --out fit");
     desk.run("transform fit new.mtx --absent missing")
         .succeeded()
-        .warned(&["row 1, ", "far further out"]);
+        .warned(&["row 1, ", "far outside the usual range"]);
 }

@@ -17,7 +17,7 @@ fn sprites_are_recovered_from_two_tasks_and_a_latent_too_many_is_named() {
     let too_many =
         warnings.iter().find(|warning| warning.remedies() == [Remedy::LowerRank]).unwrap();
     assert_eq!(too_many.kind(), WarningKind::NotIdentified);
-    assert!(too_many.to_string().contains("may hold only 4"), "{too_many}");
+    assert!(too_many.to_string().contains("may contain only 4"), "{too_many}");
 }
 
 #[test]
@@ -26,7 +26,10 @@ fn two_spare_columns_give_the_latents_and_leave_the_noise_in_doubt() {
     let fit = fit_sample("ic-erm", QUICK, &sample, 6);
     assert!(mcc_on(sample.held_out().unwrap(), &*fit) > 0.95);
     let warnings = &fit.report().warnings;
-    assert!(warnings.iter().any(|one| one.to_string().contains("few spare")), "{warnings:?}");
+    assert!(
+        warnings.iter().any(|one| one.to_string().contains("so few more columns")),
+        "{warnings:?}"
+    );
 }
 
 #[test]

@@ -50,7 +50,10 @@ impl Agreement {
         context: &Context,
     ) -> Result<Self> {
         if refits == 0 {
-            return Err(Error::new(ErrorKind::Setting, "agreement needs at least 1 refit"));
+            return Err(Error::new(
+                ErrorKind::Setting,
+                "measuring agreement needs at least 1 refit",
+            ));
         }
         if fit.report().stop == Stop::Exact || data.is_covariance() {
             return Err(Error::unsupported(

@@ -279,7 +279,12 @@ impl Components {
         let rows: Vec<usize> = (0..self.scores.nrows()).filter(is_scored).collect();
         let scored = |scores: &Mat<f64>| Mat::from_fn(rows.len(), k, |i, a| scores[(rows[i], a)]);
         let pairs = mcc(scored(&self.scores).as_ref(), scored(&other.scores).as_ref())
-            .map_err(|_| Error::numerical("a component's scores never vary, so it has no partner"))?
+            .map_err(|_| {
+                Error::numerical(
+                    "a component's scores never vary, so it cannot be matched with a component of \
+                the original fit",
+                )
+            })?
             .pairs;
         let permutation = Mat::from_fn(k, k, |b, a| match pairs[a] {
             (_, partner, correlation) if partner == b => 1.0_f64.copysign(correlation),

@@ -253,7 +253,10 @@ impl CrossValidation {
         self.validate()?;
         if estimator.accepts().targets {
             let name = estimator.name();
-            return Err(Error::unsupported(format!("`{name}` predicts labels and not cells")));
+            return Err(Error::unsupported(format!(
+                "`{name}` predicts labels and not cells, so it cannot be cross-validated on \
+                held-out cells"
+            )));
         }
         estimator.accepts().check(estimator.name(), data, 1)
     }

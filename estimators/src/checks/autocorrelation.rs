@@ -75,9 +75,10 @@ pub(super) fn check_autocorrelation(
         return None;
     }
     let consequence = if has_error_bars {
-        "the bootstrap, standard errors and held-out losses take rows to be independent, and are too sure"
+        "the bootstrap, standard errors and held-out losses assume independent rows, so \
+            they understate the uncertainty"
     } else {
-        "another stretch of the same series may give other components"
+        "another segment of the same series may give other components"
     };
     let detail = format!(
         "neighbouring rows are dependent (correlation {strongest:.2}): unless they were merely sorted, the {n} rows are worth as few as {:.0}, and \

@@ -50,16 +50,21 @@ pub(super) fn find_composite(data: &Data<'_>, names: &[String]) -> Option<Warnin
             return None;
         }
         // In the regression of a composite on all other columns, its items have equal coefficients.
-        let coefficient = |l: usize| if l == j { 0.0 } else { -precision[(l, j)] / precision[(j, j)] };
+        let coefficient =
+            |l: usize| if l == j { 0.0 } else { -precision[(l, j)] / precision[(j, j)] };
         let largest = (0..d).map(coefficient).fold(0.0, f64::max);
         let items: Vec<usize> = (0..d).filter(|&l| coefficient(l) > largest / 2.0).collect();
         let relation = composite_kind(values.as_ref(), j, &items, covariance[(j, j)].sqrt())?;
         let items: Vec<&String> = items.iter().map(|&l| &names[l]).collect();
         let detail = format!(
-            "this is the {relation} of {}, so it counts their noise a second time and passes it off as a factor",
+            "this is the {relation} of {}, so their noise is counted a second time and can \
+                be mistaken for a factor",
             listed(&items)
         );
-        Some(Warning::new(WarningKind::Input, Place::columns([j]), detail).with_remedy(Remedy::DropColumns))
+        Some(
+            Warning::new(WarningKind::Input, Place::columns([j]), detail)
+                .with_remedy(Remedy::DropColumns),
+        )
     })
 }
 

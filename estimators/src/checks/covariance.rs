@@ -29,8 +29,9 @@ pub(super) fn check_definiteness(data: &Data<'_>) -> Option<Warning> {
     let last = vectors.col(d - 1);
     let involved = (0..d).filter(|&j| last[j].abs() > 0.5 * last.norm_max());
     let detail = format!(
-        "the matrix has the negative eigenvalue {}, which no covariance of complete data has, so shares and loadings \
-         can exceed 1; look for a mistyped entry, or for pairs taken over different rows",
+        "the matrix has the negative eigenvalue {}, which no covariance of complete data \
+            has, so proportions of variance and loadings can exceed 1. Look for a mistyped \
+            entry, or for covariances that were computed from different sets of rows",
         significant(values[d - 1], 3)
     );
     Some(Warning::new(WarningKind::NegativeVariance, Place::columns(involved), detail))
@@ -58,7 +59,8 @@ pub(super) fn check_symmetry(data: &Data<'_>) -> Option<Suspicion> {
         let bound = (values[(i, i)] * values[(j, j)]).sqrt();
         entry < if bound.is_nan() { 1.0 } else { bound }
     };
-    let detail = "the table is square and symmetric, so it may hold covariances or correlations and not observations";
+    let detail = "the table is square and symmetric, so it may contain covariances or correlations and \
+        not observations";
     let warning = Warning::new(WarningKind::Input, Place::Whole, detail)
         .with_remedy(Remedy::ReadAsCovariance);
     Some(Suspicion::new(warning, pairs().all(obeys_bound)))

@@ -23,8 +23,8 @@ pub fn check_imputed_cells(
     if cells.is_empty() {
         return None;
     }
-    let detail = "this unobserved cell is fitted far further out than is usual in its column, so the observed cells \
-                  hardly determine it, or the row's scores";
+    let detail = "this unobserved cell has a fitted value far outside the usual range of its column, so \
+        the observed cells hardly determine it or the row's scores";
     let warning =
         Warning::new(WarningKind::OutlyingCells, Place::Cells(Input::Values, cells), detail);
     Some(warning.with_remedies([Remedy::increase("ridge"), Remedy::LowerRank]))

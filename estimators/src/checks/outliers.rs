@@ -55,7 +55,8 @@ pub(super) fn find_influential_rows(fit: &dyn Fit, data: &Data<'_>) -> Option<Wa
     };
     let given = if data.weights().is_some() { ", given the weights" } else { "" };
     let detail = format!(
-        "{subject} far from the rest{given}, and can decide the fit. Such outliers should be checked, and the fit repeated without them"
+        "{subject} far from the rest{given}, and can dominate the fit. Such outliers \
+            should be checked, and the fit repeated without them"
     );
     let remedies = [Remedy::DeclareMissing(None), Remedy::use_estimator(&["laplace", "mixture"])];
     Some(

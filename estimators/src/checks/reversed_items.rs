@@ -52,10 +52,12 @@ pub(super) fn find_reversed_items(fit: &dyn Fit, data: &Data<'_>) -> Option<Warn
         return None;
     }
     let mut detail =
-        "this goes against nearly all the other columns, as an item with the wrong key does"
+        "this is negatively related to nearly all the other columns, as a reverse-keyed \
+            item would be"
             .to_owned();
     if is_flipped {
-        detail += "; it has set the sign, so the scores fall as the others rise";
+        detail += "; it has determined the sign of the component, so the scores fall as the other \
+            columns rise";
     }
     detail += ". It may need to be reversed";
     let warning = Warning::new(WarningKind::Input, Place::columns(reversed), detail);

@@ -49,8 +49,9 @@ pub(super) fn find_rounding_component(
         |a: usize| (0..d).map(|j| left[(j, a)].powi(2) * variances[j]).sum::<f64>();
     let rank = (1..k).find(|&a| rounding_along(a) > MAX_ROUNDING_FRACTION * values[a].powi(2))?;
     let detail = format!(
-        "direction {} of the data is no larger than the rounding of its last digit, as after an average reference, and \
-         whitening turns that into a component, so the data supports only rank {rank}",
+        "direction {} of the data is no larger than the rounding of its last digit, as \
+            happens after the mean of the channels is subtracted. Whitening turns that \
+            rounding error into a component, so the data supports only rank {rank}",
         rank + 1
     );
     Some(

@@ -104,7 +104,8 @@ pub fn amari_distance(truth: MatRef<'_, f64>, estimate: MatRef<'_, f64>) -> Resu
     let has_zero_column = |gains: MatRef<'_, f64>| gains.col_iter().any(|c| c.norm_max() == 0.0);
     if has_zero_column(gains.as_ref()) || has_zero_column(gains.transpose()) {
         return Err(Error::data(
-            "a column of one mixing matrix has no part in the other, so the distance is undefined",
+            "a column of one mixing matrix has no component along the columns of the \
+                other, so the distance is undefined",
         ));
     }
     // How far the columns are from having a single nonzero entry each.

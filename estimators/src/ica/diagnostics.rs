@@ -121,13 +121,14 @@ pub(super) fn diagnose(
 ) {
     let constant = data.constant_columns();
     if !constant.is_empty() {
-        let detail = "the values never vary, so they take no part in any component";
+        let detail = "the values never vary, so they do not contribute to any component";
         report.warn(WarningKind::ConstantColumns, Place::columns(constant), detail);
     }
     if let Some(first) = whitened.relative_scales.iter().position(|&size| size < PRINT_ROUNDING) {
         let detail = format!(
-            "direction {} of the scaled data is only {:.1e} times the size of the largest and may be \
-             rounding, which whitening turns into a component; if so, ask for rank {first}",
+            "direction {} of the scaled data is only {:.1e} times the size of the largest \
+                and may be rounding error, which whitening turns into a component; if so, use \
+                rank {first}",
             first + 1,
             whitened.relative_scales[first]
         );

@@ -80,7 +80,8 @@ impl Estimator for FastIca {
     }
 
     fn assumes(&self) -> &str {
-        "A linear mixture of independent sources, at most one of them Gaussian; consistent then, up to order, sign and scale."
+        "It assumes a linear mixture of independent sources, of which at most one is \
+            Gaussian. It is then consistent, up to the order, sign and scale of the sources."
     }
 
     fn citation(&self) -> &str {

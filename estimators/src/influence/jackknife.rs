@@ -98,7 +98,9 @@ impl Jackknife {
         } else if !changes.loadings.is_all_finite() {
             return Err(singular_information());
         } else if is_standardized && !influence.allows_for_standardizing {
-            return Err(by_bootstrap("the influence function does not allow for standardising"));
+            return Err(by_bootstrap(
+                "the influence function does not account for the standardisation of the columns",
+            ));
         }
         let disagreement = influence.model_based.as_ref().and_then(|model_based| {
             diagnostics::variance_disagreement(
@@ -119,7 +121,7 @@ impl Jackknife {
     pub fn standard_errors(&self, rotation: Option<&dyn AxisRotation>) -> Result<StandardErrors> {
         let Influence { changes, model_based, axes, is_spectral, .. } = &self.influence;
         if matches!(axes, Axes::Arbitrary) {
-            return Err(by_bootstrap("the influence function is that of the subspace alone"));
+            return Err(by_bootstrap("the influence function is available only for the subspace"));
         }
         let loadings = self.loadings.as_ref();
         let k = loadings.ncols();
@@ -150,8 +152,9 @@ impl Jackknife {
         }
         if !unstable.is_empty() {
             let names = component_names(&unstable, k);
-            let reason =
-                format!("the data hardly tells {names} from the components that were left out");
+            let reason = format!(
+                "the data hardly distinguishes {names} from the components that were left out"
+            );
             // A rotation mixes an unstable component into all the others.
             errors.blank(
                 &if rotation.is_some() { (0..k).collect() } else { unstable.clone() },
@@ -208,7 +211,8 @@ fn poor_fit(ratio: f64) -> Warning {
 
 fn heavy_tails() -> Error {
     Error::numerical(
-        "a few rows carry nearly all of the variance, as they do where fourth moments are infinite",
+        "a few rows carry nearly all of the variance, as happens when fourth moments are \
+            infinite",
     )
 }
 
@@ -227,7 +231,7 @@ pub(crate) fn singular_information() -> Error {
 /// Refuses an influence function that takes too many `operations`, or more `bytes` than there are.
 pub(crate) fn require_affordable(operations: f64, bytes: f64) -> Result<()> {
     if operations > MAX_OPERATIONS {
-        return Err(by_bootstrap("the table is too large for the rows' influences"));
+        return Err(by_bootstrap("the table is too large to compute the influence of each row"));
     }
     memory::require(bytes, || "the rows' influences".to_owned())
 }

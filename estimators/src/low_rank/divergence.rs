@@ -116,7 +116,8 @@ pub(super) fn warn_of_divergence(
         mark_diverging(report, Place::Whole, detail, remedies());
     } else if !rows.is_empty() {
         let detail = format!(
-            "{} row(s) have no finite scores: they count at their supremum and are left blank",
+            "{} row(s) have no finite scores, so their scores are left blank. Their \
+                likelihood is counted at its supremum",
             rows.len()
         );
         report.warn_with_remedies(

@@ -81,7 +81,9 @@ impl Estimator for Laplace {
     }
 
     fn assumes(&self) -> &str {
-        "Additive Laplace noise. Not consistent even then: with few columns or a weak signal the subspace leans towards the coordinate axes."
+        "It assumes additive Laplace noise. It is not consistent even under that \
+            assumption: with few columns or a weak signal the estimated subspace is biased \
+            towards the coordinate axes."
     }
 
     fn citation(&self) -> &str {

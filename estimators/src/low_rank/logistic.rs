@@ -64,7 +64,8 @@ impl Estimator for Logistic {
     }
 
     fn assumes(&self) -> &str {
-        "Independent binary cells whose logits have low rank. Not consistent: the error of the subspace does not vanish as rows are added."
+        "It assumes independent binary cells whose logits have low rank. It is not \
+            consistent: the error of the subspace does not vanish as rows are added."
     }
 
     fn citation(&self) -> &str {

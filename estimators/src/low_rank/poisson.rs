@@ -74,7 +74,8 @@ impl Estimator for Poisson {
     }
 
     fn assumes(&self) -> &str {
-        "Independent Poisson counts whose log means have low rank. Not consistent: the error of the subspace does not vanish as rows are added."
+        "It assumes independent Poisson counts whose log means have low rank. It is not \
+            consistent: the error of the subspace does not vanish as rows are added."
     }
 
     fn citation(&self) -> &str {

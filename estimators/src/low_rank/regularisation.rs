@@ -126,7 +126,11 @@ impl RegularisationSettings {
     pub fn guesses(&self, data: &Data<'_>) -> Vec<Guess> {
         let may_guess = self.ridge == Ridge::Fading && self.row_intercepts.0.is_none();
         if may_guess && has_missing_cells(data) && !is_like_ratings(&ObservedCells::new(data)) {
-            vec![Guess::new("row_intercepts", false, "the table is not like ratings")]
+            vec![Guess::new(
+                "row_intercepts",
+                false,
+                "the table is not a wide, mostly missing one such as a table of ratings",
+            )]
         } else {
             Vec::new()
         }
@@ -179,7 +183,7 @@ impl RegularisationSettings {
         }
         if fades {
             let ridge = round_as_shown(self.fading_ridge(&cells, &learned.posterior));
-            let reason = "cells are missing, from the size of the noise";
+            let reason = "cells are missing, so it was chosen from the estimated size of the noise";
             resolved.guesses.push(Guess::new("ridge", ridge, reason));
             resolved.ridge = Ridge::Fixed(ridge);
             resolved.intercept_ridge =

@@ -76,12 +76,12 @@ pub(super) fn choose_offset(
     let wanted = rank.map_or(MAX_COMPONENTS, |rank| MAX_COMPONENTS.min(rank + SPARE_COMPONENTS));
     let components = wanted.min(n.min(d) / SIZE_PER_COMPONENT);
     if components < 2 {
-        return no_offset("the table is too small to tell depth from signal");
+        return no_offset("the table is too small to distinguish sequencing depth from signal");
     }
     let alignment = match ConstantAlignment::new(&Data::new(counts.as_ref())?, components, context)
     {
         Err(error) if error.kind() != ErrorKind::Cancelled => {
-            return no_offset("the counts are too few to tell depth from signal");
+            return no_offset("the counts are too few to distinguish sequencing depth from signal");
         }
         result => result?,
     };
@@ -96,12 +96,15 @@ pub(super) fn choose_offset(
     let stands_out = alignment.leading_squared_cosine >= DOMINANT_SQUARED_COSINE
         && alignment.squared_sine <= REFUSAL_SQUARED_SINE;
     if (!has_spare_components && d < MANY_COLUMNS) || (makes_up_rank && !stands_out) {
-        return no_offset("the rank leaves room for the rows' totals as a component");
+        return no_offset(
+            "the rank is high enough for the rows' totals to be one of the components",
+        );
     }
     if makes_up_rank {
         let detail = format!(
-            "the rows' totals scale all columns alike, as sequencing depth does, but the data holds {} only if they \
-             count as one, so they could be either depth or a component",
+            "the rows' totals scale all columns alike, as sequencing depth does, but the \
+                data contains {} only if the totals count as one of them, so they could be \
+                either depth or a component",
             counted(alignment.signal_rank, "component")
         );
         let remedies = [Remedy::set("offset", "row-totals"), Remedy::set("offset", "none")];

@@ -110,7 +110,9 @@ impl Estimator for Wlra {
     }
 
     fn assumes(&self) -> &str {
-        "Additive noise whose variance is inversely proportional to the weights, and cells missing regardless of their values. The objective has local minima."
+        "It assumes additive noise whose variance is inversely proportional to the \
+            weights. Whether a cell is missing must not depend on its value. The objective has \
+            local minima."
     }
 
     fn citation(&self) -> &str {
@@ -251,7 +253,7 @@ impl Wlra {
     ) -> Specification<'static> {
         let learned = regularisation.intercept_ridge.filter(|_| self.intercept_ridge.0.is_none());
         if let Some(ridge) = learned {
-            let reason = "it suits the spread of the rows' intercepts";
+            let reason = "it was chosen from the estimated variance of the rows' intercepts";
             regularisation.guesses.push(Guess::new("intercept_ridge", ridge, reason));
         }
         let intercept_ridge = self.intercept_ridge.0.or(learned).unwrap_or(0.0);

@@ -69,7 +69,7 @@ impl Approximation {
             MarginalFamily::Mixture => {
                 "a row's posterior can have several modes, which no one normal distribution describes"
             }
-            _ => "it does not state the derivatives that one needs",
+            _ => "it does not provide the derivatives that the approximation needs",
         };
         let name = crate::core::Settings::text_of(self);
         let detail =

@@ -41,12 +41,12 @@ pub(super) fn refuse_settings(
 ) -> Result<()> {
     if rank > MAX_RANK {
         return Err(Error::rank(format!(
-            "`marginal` takes ranks 1 to {MAX_RANK}; {rank} was asked"
+            "`marginal` supports ranks 1 to {MAX_RANK}; {rank} was requested"
         )));
     }
     if rank > MAX_GRID_RANK && latent == MarginalLatent::Learned {
         let error = Error::rank(format!(
-            "a learned latent is a mixture on a lattice, which takes ranks 1 to {MAX_GRID_RANK}, not {rank}"
+            "a learned latent distribution supports only ranks 1 to {MAX_GRID_RANK}, not {rank}"
         ));
         return Err(error.with_remedies([
             Remedy::set("latent", "independent"),
@@ -85,7 +85,7 @@ pub(super) fn refuse_unidentified(
             d * (d + 3) / 2
         )
     } else if rank == d && columns.iter().any(Column::is_continuous) {
-        "nothing is left to the noise".to_owned()
+        "the latents would explain all the variance, and leave none for the noise".to_owned()
     } else {
         return Ok(());
     };
@@ -112,11 +112,13 @@ pub(super) fn weak_identification(
     if exceeds_ledermann_bound(layout) && columns.common_family() == Some(MarginalFamily::Bernoulli)
     {
         Some(warning(format!(
-            "the associations of pairs of {d} binary columns cannot determine rank {k}, so the slopes rest on the shape of the logistic curve"
+            "the associations of pairs of {d} binary columns cannot determine rank {k}, so \
+                the slopes are identified only by the shape of the logistic curve"
         )))
     } else if exceeds_ledermann_bound(layout) && columns.iter().all(has_free_noise) {
         Some(warning(format!(
-            "the associations of pairs of {d} columns cannot determine rank {k}, so the slopes rest on the shapes of their distributions"
+            "the associations of pairs of {d} columns cannot determine rank {k}, so the \
+                slopes are identified only by the shapes of their distributions"
         )))
     } else if layout.free_count() + components.saturating_sub(1) > probabilities {
         let detail = format!(
@@ -143,7 +145,8 @@ pub(super) fn warn_of_columns(
 ) {
     let unlinked = unlinked_columns(patterns);
     if !unlinked.is_empty() {
-        let detail = "no chain of shared rows leads to the first column, so the slopes are not tied to its latent";
+        let detail = "no chain of columns observed in the same rows leads to the first column, so these \
+            slopes cannot be related to the same latent";
         report.warn(WarningKind::NotIdentified, Place::columns(unlinked), detail);
     }
     let mut underdispersed = data.classification().underdispersed_columns().to_vec();

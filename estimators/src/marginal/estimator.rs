@@ -106,8 +106,11 @@ impl Estimator for Marginal {
     }
 
     fn assumes(&self) -> &str {
-        "Cells of the stated families, independent given the latent. With `latent=normal` it is consistent only if the latent is normal. \
-        With `latent=learned` (ranks 1 to 3) or `independent` it converges for other latents too, as far as the columns identify the model: a few binary ones do not."
+        "It assumes that the cells follow the stated families, and are independent given \
+            the latent variables. With `latent=normal` it is consistent only if the latent \
+            variables are normal. With `latent=learned` (ranks 1 to 3) or `latent=independent` \
+            it converges for other latent distributions too, provided that the columns \
+            identify the model. A small number of binary columns does not identify it."
     }
 
     fn citation(&self) -> &str {
@@ -156,7 +159,7 @@ impl Estimator for Marginal {
             let proposal = choice::choose_families_for_any_rank(task, proposal)?;
             let mut guesses = Vec::from_iter(proposal.guess(data, &varying.kept));
             if self.latent == MarginalLatent::Auto {
-                let reason = "ranks are compared under one latent";
+                let reason = "all ranks are compared under the same latent distribution";
                 guesses.push(Guess::new("latent", MarginalLatent::Normal, reason));
             }
             let has_discrete =

@@ -55,9 +55,10 @@ pub(super) fn warn_of_excess(report: &mut Report, model: &Model<'_>, optimum: &O
             let first = &optimum.columns[0];
             let value = if first.is_recoded() { first.coding.decode(value) } else { value };
             let detail = format!(
-                "{observed:.0} rows are all {value}, where the fit expects {expected:.0}. Such rows steepen every slope. \
-                 If they stand for absent or careless respondents, blank or drop them. \
-                 Otherwise the latent may be skewed or have a cluster at that end"
+                "{observed:.0} rows are all {value}, where the fit expects {expected:.0}. \
+                    Such rows steepen every slope. If they stand for absent or careless \
+                    respondents, mark them as missing or drop them. Otherwise the latent may \
+                    be skewed or have a cluster at that end"
             );
             let could_learn =
                 model.task.latent == MarginalLatent::Normal && model.task.rank <= MAX_GRID_RANK;

@@ -104,7 +104,7 @@ impl Families {
         let mut may_be_ordinal = false;
         if is_auto && offsets_imply_counts(data, offset) {
             families.fill(MarginalFamily::NegativeBinomial);
-            reason = Some("there are offsets, which belong to counts");
+            reason = Some("offsets were given, and they apply only to counts");
         } else if families.iter().any(|family| family.is_automatic()) {
             for (j, family) in families.iter_mut().enumerate().filter(|(_, it)| it.is_automatic()) {
                 *family = family_by_kind(data, j);
@@ -115,7 +115,7 @@ impl Families {
         if has_offsets && !families.iter().any(|family| family.accepts().offsets) {
             return Err(Error::setting(
                 "offset",
-                "offsets belong to the Poisson family, and the negative binomial",
+                "offsets apply only to the Poisson and negative binomial families",
             ));
         }
         let may_be_poisson = is_auto && families.contains(&MarginalFamily::NegativeBinomial);
@@ -226,7 +226,7 @@ fn reason_for(kind: TableKind) -> &'static str {
         TableKind::Binary => "every column has two values",
         TableKind::Ordinal => "every column has a few ordered values",
         TableKind::Counts => "the columns hold counts",
-        TableKind::Continuous => "the columns hold measurements or scores",
+        TableKind::Continuous => "the columns contain measurements or scores",
         TableKind::Mixed => "the columns are of several kinds",
     }
 }

@@ -37,7 +37,9 @@ pub(super) fn patterns(fit: &MarginalFit, rows: &Data<'_>, context: &Context) ->
         None => error,
     })?;
     if fit.offset == Offset::None && rows.offsets().is_some() {
-        return Err(Error::unsupported("these rows have offsets, and the fit was made without"));
+        return Err(Error::unsupported(
+            "these rows have offsets, and the model was fitted without offsets",
+        ));
     }
     Ok(columns.patterns(values, fit.offset.resolve(rows)?.as_deref(), context))
 }

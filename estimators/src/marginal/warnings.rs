@@ -120,7 +120,8 @@ fn warn_of_slopes(report: &mut Report, optimum: &Optimum) -> Result<()> {
     let singular_values = linalg::singular_values(optimum.layout.slopes(&optimum.point))?;
     if let Some(a) = singular_values.iter().position(|&value| value < VANISHING_AXIS) {
         let detail = format!(
-            "the slopes of component {} are nearly 0, so its direction is arbitrary: the data shows rank {a}",
+            "the slopes of component {} are nearly 0, so its direction is arbitrary: the \
+                data supports only rank {a}",
             a + 1
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
@@ -145,12 +146,14 @@ fn warn_of_boundaries(report: &mut Report, optimum: &Optimum, is_family_given: b
     // Where one family was chosen for the whole table, some columns are bound to need no dispersion.
     warn(
         &|column| is_family_given && column.takes_offsets(),
-        "the dispersion is 0, its boundary: given the latent, the counts vary no more than Poisson ones. That is a proper answer, with no standard error",
+        "the dispersion is 0, its boundary: given the latent, the counts vary no more than \
+            Poisson ones. This is a valid estimate, but it has no standard error",
         &[],
     );
     warn(
         &|column| column.family == MarginalFamily::Gaussian,
-        "the noise variance is at its floor, a Heywood case: the latent has become this column, as when another repeats it",
+        "the noise variance is at its floor, a Heywood case: the latent reproduces this \
+            column exactly, as happens when another column duplicates it",
         &[Remedy::LowerRank, Remedy::DropColumns],
     );
     warn(
@@ -175,7 +178,8 @@ fn warn_of_gaussian_axes(report: &mut Report, optimum: &Optimum) {
     let names: Vec<String> = weak.map(|a| format!("c{}", a + 1)).collect();
     if names.len() > 1 {
         let detail = format!(
-            "the latents of {} are too near to Gaussian for their axes to be fixed: any rotation among them fits about as well. The subspace stands",
+            "the latents of {} are too near to Gaussian for their axes to be identified: \
+                any rotation among them fits about as well. The subspace is not affected",
             listed(&names)
         );
         report.warn(WarningKind::GaussianSources, Place::Whole, detail);
@@ -196,7 +200,8 @@ pub(super) fn unknown_levels<'a>(
             cells.extend((0..rows.rows()).filter(is_unknown).map(|i| (i, j)));
         }
     }
-    let detail = "the fitted data never had this value in this column, so it counts as the nearest that it had";
+    let detail = "the fitted data never had this value in this column, so it is treated as the nearest \
+        value that did occur";
     (!cells.is_empty())
         .then(|| Warning::new(WarningKind::Input, Place::Cells(Input::Values, cells), detail))
 }

@@ -217,7 +217,7 @@ impl GuardedObjective<'_, '_> {
     fn evaluate(&mut self, point: &[f64]) -> std::result::Result<&Evaluation, argmin::core::Error> {
         // Cached answers count too: a search can loop on one point.
         if self.budget == 0 || !point.iter().all(|x| x.is_finite()) {
-            return Err(argmin::core::Error::msg("the line search did not end"));
+            return Err(argmin::core::Error::msg("the line search did not terminate"));
         }
         if point != self.last.point {
             self.last = Evaluation::new(point.to_vec(), self.objective);

@@ -91,12 +91,14 @@ impl Estimator for HeteroPca {
     }
 
     fn summary(&self) -> &str {
-        "PCA with the covariance's diagonal imputed: plain, deflated, or only deleted"
+        "PCA with the diagonal of the covariance imputed or deleted (HeteroPCA)"
     }
 
     fn assumes(&self) -> &str {
-        "Columns in comparable units that are independent and unbiased given the signal, with any variances; \
-        consistent then, if the off-diagonal identifies the loadings. With `iterations=0` it also needs the columns to grow in number."
+        "It assumes that the columns have comparable units, and are independent and \
+            unbiased given the signal. Their noise variances may differ. It is then consistent \
+            if the off-diagonal covariances identify the loadings. With `iterations=0` the \
+            number of columns must also grow."
     }
 
     fn citation(&self) -> &str {

@@ -117,7 +117,8 @@ pub(super) fn require_connected(
         stack.extend(disconnected.extract_if(.., |j| is_defined[(i, *j)]));
     }
     if !disconnected.is_empty() {
-        let detail = "the loadings are not identified: no chain of columns observed together leads to the first column; fit each group apart";
+        let detail = "the loadings are not identified: no chain of columns observed together leads to \
+            the first column; fit each group separately";
         return Err(Error::data(detail).at(Place::columns(disconnected)));
     }
     Ok(())

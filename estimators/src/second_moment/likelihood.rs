@@ -26,7 +26,8 @@ pub(crate) fn factor_log_likelihood(
     Accepts::default().with_missing().with_sparse().check_new_rows(rows, d)?;
     let improper: Vec<usize> = (0..d).filter(|&j| noise[j] <= 0.0).collect();
     if !improper.is_empty() {
-        let detail = "the noise variance is not positive, so the fit gives rows no likelihood";
+        let detail =
+            "the noise variance is not positive, so the fit does not define a likelihood for rows";
         return Err(Error::data(detail).at(Place::columns(improper)));
     }
     // M is formed once for a complete row, and each missing cell's column is subtracted from a copy.

@@ -78,7 +78,8 @@ impl Estimator for Pca {
     }
 
     fn assumes(&self) -> &str {
-        "Additive noise of equal, finite variance in every column; consistent then, whatever its distribution."
+        "It assumes additive noise with the same finite variance in every column. It is \
+            then consistent, whatever the distribution of the noise."
     }
 
     fn citation(&self) -> &str {

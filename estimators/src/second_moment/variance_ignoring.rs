@@ -110,8 +110,9 @@ impl Estimator for VarianceIgnoring {
     }
 
     fn assumes(&self) -> &str {
-        "Columns that are independent and unbiased given the signal, with any variances; \
-        consistent then, if the off-diagonal identifies the loadings."
+        "It assumes that the columns are independent and unbiased given the signal. Their \
+            noise variances may differ. It is then consistent if the off-diagonal covariances \
+            identify the loadings."
     }
 
     fn citation(&self) -> &str {

@@ -363,7 +363,7 @@ impl Fit for VarianceIgnoringFit {
     /// The log-likelihood under Gaussian factors and noise.
     fn log_likelihood(&self, rows: &Data<'_>, context: &Context) -> Result<f64> {
         if !self.scales.is_empty() {
-            let detail = "a polychoric fit gives rows no likelihood";
+            let detail = "a polychoric fit does not define a likelihood for rows";
             let remedy = Remedy::use_estimator(&["marginal"]);
             return Err(Error::unsupported(detail).with_remedy(remedy));
         }
@@ -419,14 +419,14 @@ impl Fit for VarianceIgnoringFit {
         if self.report().warnings.iter().any(|warning| warning.kind() == WarningKind::VarianceFloor)
         {
             let error = Error::numerical(
-                "a noise variance is on its bound of 0, where the estimate is not normal",
+                "a noise variance is on its bound of 0, where the estimate is not \
+                    asymptotically normal",
             );
             return Err(error.with_remedy(Remedy::option("bootstrap")));
         }
         if self.matrix.is_some() && self.diagonal.is_none() {
-            let error = Error::unsupported(
-                "the updates of the diagonal stopped short of their fixed point",
-            );
+            let error =
+                Error::unsupported("the updates of the diagonal stopped before they converged");
             return Err(error.with_remedy(Remedy::option("bootstrap")));
         }
         let loadings = self.subspace.loadings.as_ref();

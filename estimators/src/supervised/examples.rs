@@ -126,7 +126,8 @@ impl Examples {
         let is_extreme = |&j: &usize| !(1e-60..=1e60).contains(&targets.summaries()[j].magnitude());
         refuse_any(
             (0..targets.columns()).filter(is_extreme).collect(),
-            "squared errors of this target may not fit in an f64; rescale it to lie between 1e-60 and 1e60",
+            "squared errors of this target may overflow or underflow in double precision; \
+                rescale it to lie between 1e-60 and 1e60",
         )
     }
 

@@ -39,7 +39,8 @@ pub(super) fn require_rank(rows: MatRef<'_, f64>, rank: usize, context: &Context
     if found < rank {
         let n = rows.nrows();
         let detail = format!(
-            "the {n} training rows vary in only {found} direction(s), and rank {rank} was asked"
+            "the {n} training rows vary in only {found} direction(s), and rank {rank} was \
+                requested"
         );
         return Err(Error::rank(detail).with_numerical_rank(found));
     }
@@ -53,8 +54,8 @@ pub(super) fn require_full_rank(standardised: MatRef<'_, f64>) -> Result<()> {
     const MIN_PROJECTION: f64 = 1e-3;
     let constant = Data::new(standardised)?.constant_columns();
     if !constant.is_empty() {
-        let detail =
-            "the training rows never vary here, and an invertible encoder needs every column to";
+        let detail = "the training rows never vary here, and an invertible encoder needs every \
+                column to vary";
         return Err(Error::data(detail)
             .at(Place::columns(constant))
             .with_remedy(Remedy::DropColumns));

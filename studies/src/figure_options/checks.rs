@@ -50,20 +50,20 @@ impl FigureOptions {
         let refuse = |key: &str, fault: String| Err(Error::setting(key, fault));
         if !FONT_SIZES.contains(&self.font_points()) {
             let (min, max) = FONT_SIZES.into_inner();
-            return refuse("font_size", format!("it is from {min} to {max} points"));
+            return refuse("font_size", format!("it must be from {min} to {max} points"));
         }
         if self.aspect.is_some_and(|aspect| !ASPECTS.contains(&aspect)) {
             let (min, max) = ASPECTS.into_inner();
             return refuse(
                 "aspect",
-                format!("a panel's height is from {min} to {max} times its width"),
+                format!("a panel's height must be from {min} to {max} times its width"),
             );
         }
         if let Some(width) = self.width
             && !(self.min_width()..=MAX_WIDTH).contains(&width.points)
         {
             let fault = format!(
-                "with text of {} points and {} across, it is from {:.2}in to {}in",
+                "with text of {} points and {} across, it must be from {:.2}in to {}in",
                 self.font_points(),
                 counted(self.columns.max(1), "panel"),
                 (self.min_width() / 0.72).ceil() / 100.0,
@@ -77,7 +77,7 @@ impl FigureOptions {
             if !are_valid_limits(limits, scale) {
                 return refuse(
                     key,
-                    "limits are [low, high], and positive on a log axis".to_owned(),
+                    "limits must be [low, high], and positive on a log axis".to_owned(),
                 );
             }
         }

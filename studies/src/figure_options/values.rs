@@ -31,8 +31,8 @@ impl TryFrom<Value> for Length {
         match UNITS.iter().find_map(in_points) {
             Some(points) if points > 0.0 && points.is_finite() => Ok(Self { points }),
             _ => Err(format!(
-                "a length is a positive number with the unit in, cm, mm or pt, such as \"3.3in\", \
-                 and not {written}"
+                "a length must be a positive number with the unit in, cm, mm or pt, such \
+                    as \"3.3in\", and not {written}"
             )),
         }
     }
@@ -132,7 +132,7 @@ impl TryFrom<Value> for Colours {
         let colours = match written {
             Value::Array(_) => serde_json::from_value(written).map(Self::InOrder),
             Value::Object(_) => serde_json::from_value(written).map(Self::ByName),
-            _ => return Err("`colours` is a list, or a table by estimator".to_owned()),
+            _ => return Err("`colours` must be a list, or a table by estimator".to_owned()),
         };
         colours.map_err(|error| error.to_string())
     }
@@ -140,7 +140,7 @@ impl TryFrom<Value> for Colours {
 
 /// What becomes of a figure's title or caption.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a title or a caption is true, false or its text")]
+#[serde(untagged, expecting = "a title or a caption must be true, false or its text")]
 pub enum Wording {
     /// Whether the usual text is shown.
     Usual(bool),

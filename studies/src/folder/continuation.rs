@@ -75,7 +75,7 @@ fn reindex(earlier: &Design, later: &Design, stored: Records) -> Result<Records,
         }
         if !new.has_replicate(unit.replicate) {
             return Err(format!(
-                "it has more or other replicates, {} in all",
+                "it has more or different replicates, {} in all",
                 old.replicate_count()
             ));
         }
@@ -134,7 +134,7 @@ pub(super) fn check_same_plan(other: &Design, design: &Design) -> Result<(), Str
     {
         Ok(())
     } else {
-        Err("it has other sizes, replicates, scenarios or estimators".to_owned())
+        Err("it has different sizes, replicates, scenarios or estimators".to_owned())
     }
 }
 

@@ -75,7 +75,7 @@ impl Folder {
             && !has_manifest()
         {
             return occupied(&format!(
-                "already holds other files ({name}); use a new or empty folder"
+                "already contains other files ({name}); use a new or empty folder"
             ));
         }
 
@@ -160,7 +160,7 @@ fn reusable_records(
         return Ok(Holdings::default());
     }
     let context = format!(
-        "{} holds the results of a different run, and they will not be replaced",
+        "{} contains the results of a different run, and they will not be replaced",
         path.display()
     );
     let mismatch = |difference: String| {

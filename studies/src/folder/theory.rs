@@ -14,8 +14,10 @@ pub(super) fn read(folder: &Path) -> Result<Vec<CellTheory>> {
     let path = folder.join(THEORY_FILE);
     match fs::read(&path) {
         Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| {
-            let fault =
-                format!("is damaged: {error}; delete it, and the run's command writes it again");
+            let fault = format!(
+                "is damaged: {error}; delete it and repeat the run's command, which writes \
+                    it again"
+            );
             StudyError::about_path(StudyErrorKind::Unreadable, &path, &fault)
         }),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),

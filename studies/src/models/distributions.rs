@@ -105,7 +105,7 @@ impl BaseDistribution {
             Self::Binary => fill_with(draws, || sign(rng)),
             Self::StudentT => {
                 let student = StudentT::new(STUDENT_DEGREES_OF_FREEDOM)
-                    .expect("the degrees of freedom are positive");
+                    .expect("the degrees of freedom must be positive");
                 fill_with(draws, || STUDENT_SCALE * student.sample(rng));
             }
             Self::Cauchy => {

@@ -52,8 +52,8 @@ impl DataModel for Sprites {
     }
 
     fn summary(&self) -> &str {
-        "noisy images of one shape, whose place, size and height are four latents, labelled by \
-         linear tasks"
+        "noisy images of one shape, whose position, size and height are four latents, \
+            labelled by linear tasks"
     }
 
     fn columns(&self) -> usize {

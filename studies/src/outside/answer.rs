@@ -100,8 +100,8 @@ pub(super) fn parse_estimate(text: &str) -> Parsed<Estimate> {
             Ok(Estimate::new(name, value).with_standard_error(error).with_interval(low, high))
         }
         _ => Err(format!(
-            "{} must be a name and a value, then perhaps a standard error, and then perhaps the \
-             low and high ends",
+            "{} must be a name and a value, optionally followed by a standard error, and \
+                then optionally by the low and high ends of an interval",
             quoted(text)
         )),
     }

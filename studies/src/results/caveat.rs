@@ -99,7 +99,8 @@ impl fmt::Display for Caveat {
             }
             Self::DisagreesWithTheory { n, simulated, predicted } => write!(
                 f,
-                "at n = {n} the mean is {}, and theory predicts {}: the fits may miss their optimum, or the rows may not be independent",
+                "at n = {n} the mean is {}, and theory predicts {}: the fits may not have \
+                    reached their optimum, or the rows may not be independent",
                 significant(*simulated, 4),
                 significant(*predicted, 4)
             ),

@@ -153,8 +153,11 @@ fn run_design(
         if error.kind() == StudyErrorKind::Unverified {
             return Err(error);
         }
-        let advice =
-            if folder.is_some() { "; the same command carries on from what is saved" } else { "" };
+        let advice = if folder.is_some() {
+            "; the same command resumes from the saved replicates"
+        } else {
+            ""
+        };
         return Err(
             error.followed_by(&format!(", with {finished} of {total} replicates done{advice}"))
         );

@@ -56,8 +56,8 @@ const DRAWS_PER_REPLICATE: usize = 3;
 const MIN_DRAWS: usize = 80;
 const MAX_DRAWS: usize = 600;
 
-const TOO_SMALL: &str =
-    "the study is too small to pay for a large sample, which a plan of it draws";
+const TOO_SMALL: &str = "the prediction needs a large simulated sample, which would take too long for so small \
+        a study; a plan of the study does compute it";
 
 /// Why theory is wanted, which decides how much it may cost.
 #[derive(Clone, Copy, PartialEq)]
@@ -291,7 +291,8 @@ impl<'a> Planner<'a> {
             return Err("the rank that is fitted need not be the true one".to_owned());
         } else if self.purpose == Purpose::Run && part.as_command().is_some() {
             return Err(
-                "a run gives an outside program its replicates only, and a plan finds its limit"
+                "a run calls an outside program only on the study's replicates; a plan of \
+                    the study estimates its limit"
                     .to_owned(),
             );
         }

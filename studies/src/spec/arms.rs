@@ -88,7 +88,7 @@ impl Resolver<'_> {
             fingerprint = self.command_fingerprint(&spec);
             Part::Command(spec)
         } else if entry.timeout.is_some() || !entry.accepts.is_empty() {
-            let fault = "`timeout` and `accepts` belong to an estimator with a `command`";
+            let fault = "`timeout` and `accepts` apply only to an estimator with a `command`";
             return Err(self.source.error(path, fault));
         } else if entry.name == NULL_ENCODER {
             settings.refuse_all().map_err(located)?;
@@ -163,11 +163,12 @@ impl Resolver<'_> {
         let &EstimatorEntry { rank, select_rank, bootstrap, .. } = entry;
         let (min, max) = Bootstrap::OFFERED.into_inner();
         if bootstrap.is_some_and(|count| count < min as usize || count > max as usize) {
-            let fault = format!("`bootstrap` is from {min} to {max} resamples");
+            let fault = format!("`bootstrap` must be from {min} to {max} resamples");
             return Err(self.key_error(path, "bootstrap", &fault));
         }
         if rank.is_some_and(|rank| rank == 0 || select_rank.is_some()) {
-            let fault = "`rank` is a whole number from 1, and does not go with `select_rank`";
+            let fault = "`rank` must be a whole number of at least 1, and cannot be combined with \
+                `select_rank`";
             return Err(self.key_error(path, "rank", fault));
         }
         Ok(Steps { rank, select_rank, bootstrap })

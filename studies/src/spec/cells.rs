@@ -228,7 +228,7 @@ impl Resolver<'_> {
             (Some(_), Some(_)) => {
                 return Err(self
                     .source
-                    .error(&path, "a scenario has a `model` or a `command`, and not both"));
+                    .error(&path, "a scenario must have a `model` or a `command`, and not both"));
             }
             (Some(_), None) => None,
             (None, _) => scenario.inherited(|entry| entry.command.as_ref()),
@@ -306,9 +306,10 @@ impl Resolver<'_> {
         }
         match sizes.first() {
             Some(2..) => Ok(sizes),
-            _ if overridden.is_some() => {
-                Err(StudyError::invalid_override("sizes", "a sample size is a whole number from 2"))
-            }
+            _ if overridden.is_some() => Err(StudyError::invalid_override(
+                "sizes",
+                "a sample size must be a whole number of at least 2",
+            )),
             _ => Err(self.scenario_error(scenario, &["sizes"], "list at least one sample size")),
         }
     }

@@ -26,7 +26,7 @@ impl<'de> Deserialize<'de> for SampleSize {
         match f64::deserialize(deserializer)? {
             size if size.fract() == 0.0 && (2.0..=1e15).contains(&size) => Ok(Self(size as usize)),
             size => Err(serde::de::Error::custom(format!(
-                "a sample size is a whole number from 2 to 1e15, not {size}"
+                "a sample size must be a whole number from 2 to 1e15, not {size}"
             ))),
         }
     }
@@ -186,7 +186,7 @@ impl StudyFile {
                 "this release reads version {VERSION} of the study format only; a later version \
                  needs a later latentkit"
             ),
-            Some(_) => "the version is a whole number, without quotes".to_owned(),
+            Some(_) => "the version must be a whole number, without quotes".to_owned(),
             None => format!("the file must begin with `version = {VERSION}`"),
         };
         Err(source.error(&["version"], &fault))

@@ -102,7 +102,9 @@ fn check_value_exists(design: &Design, column: &str, value: &str) -> Result<(), 
             let last = ends.max().unwrap_or(1) - 1;
             return match value.parse::<usize>() {
                 Ok(replicate) if replicate <= last => Ok(()),
-                _ => Err(format!("there is no replicate `{value}`; they count from 0 to {last}")),
+                _ => Err(format!(
+                    "there is no replicate `{value}`; they are numbered from 0 to {last}"
+                )),
             };
         }
         _ => {

@@ -173,8 +173,8 @@ impl Resolver<'_> {
         for (name, _) in cells.iter().flat_map(|cell| &cell.estimators).flat_map(|arm| &arm.point) {
             if parameters.contains(name) {
                 let fault = format!(
-                    "`{name}` is swept by a scenario and by an estimator, and can be only one \
-                     column"
+                    "`{name}` is swept by a scenario and by an estimator, but the results \
+                        can have only one column of that name"
                 );
                 return Err(self.source.error(&["estimator"], &fault));
             } else if !swept.contains(name) {

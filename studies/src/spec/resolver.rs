@@ -97,7 +97,7 @@ impl<'a> Resolver<'a> {
         } else if is_duplicate {
             format!("`{name}` is used twice; give each its own name, or an estimator its own `id`")
         } else if name.contains(char::is_control) || looks_like_formula(name) {
-            format!("{name:?} may not begin with =, +, - or @, or hold a control character")
+            format!("{name:?} may not begin with =, +, - or @, or contain a control character")
         } else {
             return Ok(());
         };
@@ -126,16 +126,17 @@ impl<'a> Resolver<'a> {
                 || settings.get(name).is_some_and(|value| value.contains(['\n', '\r']))
         };
         if command.first().is_none_or(String::is_empty) {
-            return refuse("command", "a command is a list: the program, then its arguments");
+            return refuse("command", "a command must be a list: the program, then its arguments");
         } else if !(seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS) {
             let fault = format!(
-                "the timeout is a positive number of seconds, at most {MAX_TIMEOUT_SECONDS:e}"
+                "the timeout must be a positive number of seconds, at most \
+                    {MAX_TIMEOUT_SECONDS:e}"
             );
             return refuse("timeout", &fault);
         } else if settings.names().any(breaks_protocol) {
             return refuse(
                 "settings",
-                "a command's settings have one-word names and one-line values",
+                "a command's settings must have one-word names and one-line values",
             );
         }
         Ok(CommandSpec {

@@ -42,7 +42,7 @@ pub(super) fn points(sweep: Option<&Value>) -> Result<Vec<Point>, String> {
 /// The axes of `grid`. A single value stands for a list of one.
 fn parse_grid(grid: &Value) -> Result<Vec<Axis<'_>>, String> {
     let grid = grid.as_object().ok_or(
-        "a sweep is a table of lists, such as { dim = [10, 20] }, or a list of such tables",
+        "a sweep must be a table of lists, such as { dim = [10, 20] }, or a list of such tables",
     )?;
     let mut axes = Vec::new();
     for (name, values) in grid {

@@ -109,7 +109,7 @@ impl Accepts {
         let d = data.columns();
         if rank == 0 || rank > d {
             return Err(Error::rank(format!(
-                "the rank must be from 1 to the number of columns, {d}; {rank} was asked"
+                "the rank must be from 1 to the number of columns, {d}; {rank} was requested"
             )));
         }
         self.check_cells(&format!("`{name}`"), data)?;
@@ -121,8 +121,9 @@ impl Accepts {
             data.summaries().iter().map(|column| column.magnitude()).fold(0.0, f64::max);
         if magnitude > 0.0 && !MAGNITUDE_RANGE.contains(&magnitude) {
             return Err(Error::data(format!(
-                "the largest value is {magnitude:.1e} in size, so variances and objectives may not fit in an f64; \
-                 rescale the data to lie between {:e} and {:e}",
+                "the largest value is {magnitude:.1e} in size, so variances and objectives \
+                    may overflow or underflow in double precision; rescale the data to lie \
+                    between {:e} and {:e}",
                 MAGNITUDE_RANGE.start(),
                 MAGNITUDE_RANGE.end()
             )));

@@ -145,7 +145,7 @@ impl<'a> Data<'a> {
             Input::Values,
             covariance,
             f64::is_finite,
-            "cannot stand in a covariance matrix",
+            "is not allowed in a covariance matrix",
         )?;
         if let Some(j) = (0..d).find(|&j| covariance[(j, j)] < 0.0) {
             return Err(Error::data("a variance cannot be negative").at(Place::cell(j, j)));

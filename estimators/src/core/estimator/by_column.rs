@@ -50,7 +50,8 @@ impl dyn Estimator + '_ {
         }
         let setting = self.name_of(Role::ByColumn).unwrap_or_default();
         if unnamed.len() > 1 {
-            let detail = "beside entries that name their columns, one word may stand for the rest";
+            let detail = "when some entries name their columns, at most one entry may have no column \
+                name; it applies to all the other columns";
             return Err(Error::setting(&setting, detail));
         }
         let mut values = vec![None; names.len()];

@@ -199,7 +199,7 @@ fn check_result(fit: &dyn Fit, columns: usize, rank: usize) -> Result<()> {
         is_finite &= matrix.is_all_finite();
     }
     if !is_finite {
-        return Err(Error::numerical("the fit broke down: its result is not finite"));
+        return Err(Error::numerical("the fit failed numerically: its result is not finite"));
     }
     Ok(())
 }

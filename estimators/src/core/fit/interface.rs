@@ -78,7 +78,7 @@ pub trait Fit: Any + Send + Sync {
 
     /// The log-likelihood of the observed cells of `rows`, with the latents integrated out.
     fn log_likelihood(&self, _rows: &Data<'_>, _context: &Context) -> Result<f64> {
-        Err(Error::unsupported("this estimator gives new rows no likelihood"))
+        Err(Error::unsupported("this estimator does not define a likelihood for new rows"))
     }
 
     /// Simulates this many new `rows` from the fitted model. `profile` describes the data that was fitted.

@@ -159,8 +159,9 @@ impl Error {
 
     /// The error for a requested `rank` above the number of `directions` in which the data varies.
     pub(crate) fn too_few_directions(directions: usize, rank: usize) -> Self {
-        let detail =
-            format!("the data varies in only {directions} direction(s), and rank {rank} was asked");
+        let detail = format!(
+            "the data varies in only {directions} direction(s), and rank {rank} was requested"
+        );
         Self::rank(detail).with_numerical_rank(directions)
     }
 

@@ -109,8 +109,9 @@ pub(super) fn warn_of_extreme_weights(tiles: &Tiles, degree: u8, report: &mut Re
             Place::Columns(Input::Weights, heavy(&column_weights))
         };
         let detail = format!(
-            "not converged: the largest weight is {ratio:.0e} times the usual one, so the other cells are lost in \
-             its rounding; a ratio of 1e6 already holds a cell in place"
+            "not converged: the largest weight is {ratio:.0e} times the usual one, so the \
+                other cells are lost to rounding error. A ratio of 1e6 is already enough to \
+                fit a cell almost exactly"
         );
         report.warn(WarningKind::NotConverged, place, detail);
         if report.stop.is_ok() {

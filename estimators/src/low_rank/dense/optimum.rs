@@ -157,8 +157,8 @@ fn warn_of_undetermined_rows(tiles: &Tiles, scored: &ScoredRows, report: &mut Re
         rows_with_status(RowStatus::Undetermined, tiles, scored).into_iter().partition(takes_part);
     report.warn_of_unscored(too_few_cells);
     if !degenerate.is_empty() {
-        let detail = "enough cells are observed, but their columns' loadings have all but lost a direction, so the \
-                      scores are left blank";
+        let detail = "enough cells are observed, but their columns' loadings are nearly collinear, so \
+            the scores are left blank";
         let remedies = [Remedy::increase("ridge"), Remedy::LowerRank];
         report.warn_with_remedies(
             WarningKind::UnscoredRows,

@@ -154,8 +154,9 @@ impl ColumnSpreads {
         if !cells.is_empty() {
             cells.sort_unstable();
             let detail = format!(
-                "over {GROSS_OUTLIER_SPREADS} times further out than is usual in its column; a fit can gain by spending a \
-                 component on such a cell, so blank it if it is a code or an error"
+                "over {GROSS_OUTLIER_SPREADS} times further out than is usual in its \
+                    column. The fit may use a whole component for such a cell, so mark it as \
+                    missing if it is a code or an error"
             );
             report.warn(WarningKind::OutlyingCells, Place::Cells(Input::Values, cells), detail);
         }

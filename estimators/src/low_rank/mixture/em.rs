@@ -151,7 +151,8 @@ impl Em<'_> {
         let initial_objective = current.totals.objective;
         if !initial_objective.is_finite() {
             return Err(Error::numerical(
-                "the likelihood overflowed: is the noise on the data's scale?",
+                "the likelihood overflowed; check that the noise is specified on the scale \
+                    of the data",
             ));
         }
         let mut factor = 1.0;

@@ -113,7 +113,9 @@ impl Estimator for Mixture {
     }
 
     fn assumes(&self) -> &str {
-        "Additive i.i.d. noise from a mixture of Gaussians. Far more accurate than PCA under heavy tails, but not consistent with few columns or a weak signal."
+        "It assumes additive i.i.d. noise from a mixture of Gaussians. It is far more \
+            accurate than PCA under heavy tails, but it is not consistent with few columns or \
+            a weak signal."
     }
 
     fn citation(&self) -> &str {
@@ -247,7 +249,10 @@ impl Mixture {
             return Ok(None);
         }
         if self.free_means {
-            return Err(Error::setting("free_means", "a known mixture has no means to learn"));
+            return Err(Error::setting(
+                "free_means",
+                "the means of a known mixture cannot be estimated",
+            ));
         }
         NoiseMixture::new(&self.proportions, &self.means, &self.deviations).map(Some)
     }

@@ -143,8 +143,9 @@ pub(crate) fn warn_of_extrapolation(cells: &[ExtrapolatedCell], ridge: f64, repo
         mark_diverging(report, place_beyond(DIVERGENCE_SPREADS), detail, remedies);
     } else if !cells.is_empty() {
         let detail = format!(
-            "this unobserved cell is fitted over {EXTRAPOLATION_SPREADS} times further out than is usual in its \
-             column, so the observed cells hardly determine it"
+            "the fitted value of this unobserved cell is over {EXTRAPOLATION_SPREADS} \
+                times further out than is usual in its column, so the observed cells hardly \
+                determine it"
         );
         report.warn_with_remedies(WarningKind::OutlyingCells, place_beyond(0.0), detail, remedies);
     }

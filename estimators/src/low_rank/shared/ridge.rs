@@ -161,7 +161,8 @@ impl RidgeChoice {
             let ridges: Vec<String> =
                 self.unconverged.iter().map(|&ridge| significant(ridge, 3)).collect();
             let detail = format!(
-                "the held-out fits did not converge at the ridges {}, so the choice may be off",
+                "the held-out fits did not converge at the ridges {}, so the chosen ridge \
+                    may not be the best",
                 ridges.join(", ")
             );
             report.warn(WarningKind::NotConverged, Place::Setting("ridge".to_owned()), detail);

@@ -19,10 +19,15 @@ pub(super) fn reason_not_to_learn(model: &Model<'_>) -> Option<String> {
     } else if model.is_gaussian() {
         Some("the slopes of Gaussian columns are consistent whatever the latent's shape".to_owned())
     } else if model.columns.has_family(MarginalFamily::Gaussian) {
-        Some("a learned one would follow any skewness in the noise of a Gaussian column".to_owned())
+        Some(
+            "a learned latent distribution would absorb any skewness in the noise of a \
+            Gaussian column"
+                .to_owned(),
+        )
     } else if model.task.rank > MAX_GRID_RANK {
         Some(format!(
-            "`learned` stops at rank {MAX_GRID_RANK} (`independent` learns a density for each axis)"
+            "`learned` is available only up to rank {MAX_GRID_RANK} (`independent` learns \
+                a density for each axis)"
         ))
     } else {
         None

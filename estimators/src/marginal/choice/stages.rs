@@ -147,7 +147,10 @@ impl Stages<'_> {
     fn choose_latent(&self) -> Result<(Optimum, String)> {
         let (normal, diagnostics) = self.fit_normal()?;
         if !latent::is_worth_learning(self.model, &diagnostics) {
-            return Ok((normal, "the data shows no clear sign of another shape".to_owned()));
+            return Ok((
+                normal,
+                "the data shows no clear sign of a non-normal latent distribution".to_owned(),
+            ));
         }
         let learned = self.fit_non_normal(MarginalLatent::Learned, &normal)?;
         let gain = learned.solution.log_likelihood - normal.solution.log_likelihood;
@@ -156,18 +159,20 @@ impl Stages<'_> {
             (
                 normal,
                 format!(
-                    "a learned one gains only {gain:.1} in log-likelihood, where BIC asks for {required:.1}"
+                    "a learned distribution gains only {gain:.1} in log-likelihood, where \
+                        BIC requires {required:.1}"
                 ),
             )
         } else if learned.solution.stop.is_ok() {
             (
                 learned,
                 format!(
-                    "it gains {gain:.1} in log-likelihood over the normal, where BIC asks for {required:.1}"
+                    "it gains {gain:.1} in log-likelihood over the normal, where BIC \
+                        requires {required:.1}"
                 ),
             )
         } else {
-            (normal, "the fit with a learned one did not converge".to_owned())
+            (normal, "the fit with a learned distribution did not converge".to_owned())
         })
     }
 }

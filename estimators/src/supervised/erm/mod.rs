@@ -90,35 +90,44 @@ macro_rules! erm_estimator {
 erm_estimator!(Erm {
     name: "erm",
     summary: "the last hidden layer of a network trained on the labels",
-    assumes: "Observations are an invertible function of the latents, and labels are linear or logistic in them. With as many tasks as latents it recovers them up to a linear map.",
+    assumes: "It assumes that the observations are an invertible function of the latents, and that \
+        the labels follow a linear or logistic model in the latents. With as many tasks as \
+        latents, it recovers the latents up to a linear map.",
     citation: papers::SUPERVISED_IDENTIFICATION,
 });
 
 erm_estimator!(ErmPca {
     name: "erm-pca",
     summary: "erm, then the principal components of its representation",
-    assumes: "As erm. Decorrelating leaves a rotation free, so it too recovers the latents only up to a linear map.",
+    assumes: "It makes the same assumptions as erm. Uncorrelated components are determined only up \
+        to a rotation, so it too recovers the latents only up to a linear map.",
     citation: papers::SUPERVISED_IDENTIFICATION,
 });
 
 erm_estimator!(ErmIca {
     name: "erm-ica",
     summary: "erm, then the independent components of its representation",
-    assumes: "As erm, with independent latents that are not Gaussian. With as many tasks as latents it recovers them up to order and scale.",
+    assumes: "It makes the assumptions of erm, and also assumes independent latents that are not \
+        Gaussian. With as many tasks as latents, it recovers the latents up to order and \
+        scale.",
     citation: papers::SUPERVISED_IDENTIFICATION,
 });
 
 erm_estimator!(ErmSparse {
     name: "erm-sparse",
     summary: "erm, then the basis in which each task uses the fewest latents",
-    assumes: "As erm, with several times more tasks than latents, each of which uses only some of them. The latents may be correlated or Gaussian. It recovers them up to order and scale.",
+    assumes: "It makes the assumptions of erm. It also needs several times more tasks than latents, \
+        and each task must depend on only some of the latents. The latents may be correlated \
+        or Gaussian. It recovers them up to order and scale.",
     citation: papers::SPARSE_TASKS,
 });
 
 erm_estimator!(ErmSupport {
     name: "erm-support",
-    summary: "erm, then the basis in which the rows fill the smallest box",
-    assumes: "As erm, with bounded latents whose support is a box, however they are correlated inside it. With as many tasks as latents it recovers them up to order and scale.",
+    summary: "erm, then the basis in which the rows have the smallest bounding box",
+    assumes: "It makes the assumptions of erm, and also assumes bounded latents whose support is a \
+        box (a product of intervals). The latents may be correlated. With as many tasks as \
+        latents, it recovers the latents up to order and scale.",
     citation: papers::INDEPENDENT_SUPPORT,
 });
 

@@ -78,10 +78,16 @@ impl Schedule {
         if settings.halve_every.is_some() || self.halve_every == PAPER_HALVING_EPOCHS {
             return Vec::new();
         }
-        let reason = format!("that takes {PAPER_HALVING_STEPS} steps on these rows");
+        let reason = format!(
+            "this many epochs make {PAPER_HALVING_STEPS} gradient steps with this number of rows"
+        );
         vec![
             Guess::new("halve_every", self.halve_every, reason),
-            Guess::new("epochs", self.epochs, "the schedule is counted in steps"),
+            Guess::new(
+                "epochs",
+                self.epochs,
+                "with few rows, more epochs are needed to make enough gradient steps",
+            ),
         ]
     }
 }

@@ -43,8 +43,8 @@ impl ErmSparse {
         let tasks = numerical_rank(examples.targets.as_ref(), rank.min(examples.tasks()), context)?;
         if tasks < rank {
             let detail = format!(
-                "{tasks} linearly independent task(s) cannot fix {rank} latents: this method needs \
-                 several times more tasks than latents"
+                "{tasks} linearly independent task(s) cannot identify {rank} latents: this \
+                    method needs several times more tasks than latents"
             );
             let remedies = [Remedy::LowerRank, Remedy::use_estimator(&["ic-erm"])];
             return Err(Error::data(detail).with_remedies(remedies));
@@ -53,7 +53,7 @@ impl ErmSparse {
         let whitening = Whitening::new(trained)?;
         let head = normalised_head(&whitening.whitened(), examples, &mut report, context)?;
         let axes = minimise_contrast(head.as_ref(), log_penalty, &SCHEDULES, self.starts, context)?;
-        report.add_step("the search for the sparsest head", axes.stop);
+        report.add_step("the search for the sparsest task coefficients", axes.stop);
         report.starts = self.starts;
         report.starts_agreeing = axes.starts_agreeing;
         check_sparsity(&linalg::product(head.as_ref(), axes.directions.as_ref()), &mut report);
@@ -84,7 +84,8 @@ fn normalised_head(
         .partition(|&task| (weights.row(task).norm_l2() / scales[task]).powi(2) > min_r_squared);
     if predicted.len() < rank {
         return Err(Error::data(format!(
-            "only {} task(s) can be predicted from the data, which cannot fix {rank} latents",
+            "only {} task(s) can be predicted from the data, which cannot identify {rank} \
+                latents",
             predicted.len()
         )));
     }
@@ -134,13 +135,16 @@ fn check_sparsity(head: &Mat<f64>, report: &mut Report) {
     let min_tasks = MIN_TASKS_PER_LATENT * rank;
     if tasks < min_tasks {
         let detail = format!(
-            "{tasks} tasks for {rank} latents: the sparsest head is seldom the true one with fewer than {min_tasks}"
+            "{tasks} tasks for {rank} latents: the sparsest task coefficients are seldom \
+                the true ones with fewer than {min_tasks}"
         );
         report.warn(WarningKind::OutsideTheory, Place::Whole, detail);
     } else if dense > 0 {
         let detail = format!(
-            "{dense} of the {rank} latents have no more zeros in the head than a dense head can be given, \
-             so sparsity does not fix them; the tasks may use all latents, or be too noisy to show which"
+            "{dense} of the {rank} latents have no more zero task coefficients than a \
+                change of basis could produce in dense coefficients, so sparsity does not \
+                identify them. The tasks may use all latents, or be too noisy to show which \
+                they use"
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }

@@ -41,8 +41,9 @@ pub(super) fn check_independence(dependence: &Mat<f64>, rows: usize, report: &mu
     report.record("largest_dependence", largest);
     if are_dependent(dependence, rows) {
         let detail = format!(
-            "latents {} and {} are still dependent on the validation rows ({largest:.3}), so either the \
-             mixing is not undone or the true latents are dependent",
+            "latents {} and {} are still dependent on the validation rows ({largest:.3}), \
+                so either the encoder has not inverted the mixing or the true latents are \
+                dependent",
             a + 1,
             b + 1,
         );
@@ -92,13 +93,15 @@ pub(super) fn check_reduction(
     if noisy > 0 {
         let rank = reduction.rank();
         let mut detail = format!(
-            "noise makes over {:.0}% of {noisy} of the {rank} latents, so the data may hold only {}",
+            "noise accounts for over {:.0}% of {noisy} of the {rank} latents, so the data \
+                may contain only {}",
             100.0 * MAX_NOISE_FRACTION,
             rank - noisy
         );
         // Beyond Ledermann's bound the columns' noise variances are not identified.
         if (d - rank).pow(2) < d + rank {
-            detail += ", although so few spare columns cannot tell noise from a curved mixing";
+            detail += ", although with so few more columns than latents, noise cannot be \
+                distinguished from a nonlinear mixing";
         }
         report.warn_with_remedies(
             WarningKind::NotIdentified,

@@ -171,6 +171,6 @@ impl Trainer for StageTrainer<'_> {
 /// The error for a training run whose loss or parameters are not finite.
 pub(super) fn divergence_error() -> Error {
     let detail =
-        "the loss turned non-finite in training, which extreme values in the data can also cause";
+        "the loss became non-finite in training, which extreme values in the data can also cause";
     Error::setting("learning_rate", detail).with_remedy(Remedy::decrease("learning_rate"))
 }

@@ -86,7 +86,8 @@ pub(super) fn cramer_rao(
             let rows = (effort * NODES_PER_EFFORT / grid.probabilities.len()).min(MAX_ROWS);
             if rows < MIN_ROWS_PER_PARAMETER * size {
                 return Err(no_bound(
-                    "simulating the information would take too long beside this study",
+                    "simulating the Fisher information would take too long compared with \
+                        the study itself",
                 ));
             }
             // This divisor makes the inverse unbiased, as it is for a Wishart matrix.

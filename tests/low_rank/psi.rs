@@ -131,9 +131,7 @@ fn the_command_writes_the_curve_and_says_where_the_maximum_lies() {
 
     let out = run("psi gaussian --signal -1,2,2").succeeded().out;
     assert!(
-        out.contains("constant")
-            && out.contains("109.471°")
-            && out.contains("line through the signal"),
+        out.contains("constant") && out.contains("109.471°") && out.contains("own line"),
         "{out}"
     );
     assert!(

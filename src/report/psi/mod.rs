@@ -57,7 +57,7 @@ impl Case {
                     (at - angle).to_radians().sin().abs() <= ANGLE_TOLERANCE.to_radians()
                 };
                 if maxima.iter().all(is_on_line) {
-                    "That is the line through the signal.".to_owned()
+                    "That is the signal's own line.".to_owned()
                 } else {
                     format!("The signal lies at {angle:.3}°, {inconsistent}.")
                 }

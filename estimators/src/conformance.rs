@@ -341,10 +341,13 @@ impl Subject<'_> {
         }
         ensure(
             scores(self.fit.as_ref(), self.sample.values.subcols(0, d - 1)).is_err(),
-            "rows of another width are scored",
+            "rows with a different number of columns are scored",
         )?;
         let cancelled = one_thread().with_cancellation(Arc::new(AtomicBool::new(true)));
-        ensure(self.sample.try_fit(self.estimator, &cancelled).is_err(), "a cancelled fit ran on")?;
+        ensure(
+            self.sample.try_fit(self.estimator, &cancelled).is_err(),
+            "a cancelled fit kept running",
+        )?;
 
         // Degenerate data may be fitted or refused, but not with a panic, and not in silence.
         let constant =
@@ -375,7 +378,7 @@ impl Subject<'_> {
         };
         ensure(
             self.scores(loaded.as_ref())? == self.scores(self.fit.as_ref())?,
-            "the reloaded fit scores otherwise",
+            "the reloaded fit gives different scores",
         )?;
 
         // A damaged fit may load, but then nothing that it does may panic.

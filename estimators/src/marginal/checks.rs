@@ -159,7 +159,8 @@ pub(super) fn warn_of_columns(
     }
     let with_unused_levels = columns_with_unused_levels(columns, data);
     if !with_unused_levels.is_empty() {
-        let detail = "no row has one of the scale's values, so it has no threshold: `d1`, `d2`, … lie between the values that do occur";
+        let detail = "no row has one of the scale's values, so that value has no threshold: `d1`, `d2`, \
+            … lie between the values that do occur";
         report.warn(WarningKind::Input, Place::columns(with_unused_levels), detail);
     }
 }

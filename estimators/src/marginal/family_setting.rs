@@ -225,7 +225,7 @@ fn reason_for(kind: TableKind) -> &'static str {
     match kind {
         TableKind::Binary => "every column has two values",
         TableKind::Ordinal => "every column has a few ordered values",
-        TableKind::Counts => "the columns hold counts",
+        TableKind::Counts => "the columns contain counts",
         TableKind::Continuous => "the columns contain measurements or scores",
         TableKind::Mixed => "the columns are of several kinds",
     }

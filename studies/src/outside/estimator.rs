@@ -200,7 +200,7 @@ impl Fit for OutsideFit {
 
     fn predict(&self, rows: &Data<'_>) -> Result<Mat<f64>> {
         if !self.answer.can_predict {
-            return Err(Error::new(ErrorKind::Unsupported, "the program is no predictor"));
+            return Err(Error::new(ErrorKind::Unsupported, "the program does not predict labels"));
         }
         self.apply("predict", "predictions", rows, self.tasks)
     }

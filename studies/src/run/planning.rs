@@ -288,7 +288,7 @@ impl<'a> Planner<'a> {
         if arm.steps.select_rank.is_some()
             || arm.steps.rank.is_some_and(|rank| rank != self.cell.rank)
         {
-            return Err("the rank that is fitted need not be the true one".to_owned());
+            return Err("the fitted rank may differ from the true rank".to_owned());
         } else if self.purpose == Purpose::Run && part.as_command().is_some() {
             return Err(
                 "a run calls an outside program only on the study's replicates; a plan of \
@@ -391,7 +391,7 @@ impl<'a> Planner<'a> {
                     .filter(|patterns| rows >= MIN_ROWS_PER_PATTERN * patterns.probabilities.len());
                 vec![PilotTable::enumerated(
                     self.small_sample(0)?,
-                    &patterns.ok_or("the patterns are too many")?,
+                    &patterns.ok_or("there are too many patterns")?,
                     rows,
                 )]
             }

@@ -58,7 +58,8 @@ impl StoredRun {
         for (name, is_set) in [("quick", overrides.quick), ("seed", overrides.seed.is_some())] {
             if is_set {
                 let fault = format!(
-                    "a folder is repeated as it was run; to change that, run its {SOURCE_FOLDER}/{STUDY_FILE}"
+                    "a folder can be repeated only with the options that it was run with; \
+                        to change them, run its {SOURCE_FOLDER}/{STUDY_FILE}"
                 );
                 return Err(StudyError::invalid_override(name, fault));
             }

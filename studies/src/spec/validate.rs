@@ -38,7 +38,7 @@ impl Resolver<'_> {
         } else if file.reference.as_ref().is_some_and(|entry| entry.sweep.is_some()) {
             refuse("reference", "the reference cannot be swept")
         } else if file.target_mcse.is_some_and(|target| !(target > 0.0 && target.is_finite())) {
-            refuse("target_mcse", "`target_mcse` is a positive number")
+            refuse("target_mcse", "`target_mcse` must be a positive number")
         } else if let Some(name) =
             file.table.measures.iter().find(|name| Measure::named(name).is_none())
         {

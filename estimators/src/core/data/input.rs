@@ -138,7 +138,7 @@ impl<'a> Data<'a> {
         let (n, d) = covariance.shape();
         if n != d {
             return Err(Error::data(format!(
-                "a covariance matrix is square, and this is {n} by {d}"
+                "a covariance matrix must be square, and this is {n} by {d}"
             )));
         }
         require_cells(
@@ -180,7 +180,7 @@ impl<'a> Data<'a> {
             Input::Weights,
             weights,
             usable,
-            "is not a valid weight: weights are finite and not negative",
+            "is not a valid weight: weights must be finite and not negative",
         )?;
         let unweighted = |i, j| weights[(i, j)].is_nan() && !self.cell(i, j).is_nan();
         if let Some(cell) = first_cell(n, d, unweighted) {

@@ -120,7 +120,7 @@ fn check_corners(latents: MatRef<'_, f64>, report: &mut Report) {
     report.record("box_fill", occupancy);
     if occupancy < MIN_OCCUPANCY {
         let detail = format!(
-            "the latents fill only {:.0}% of their box, pair by pair, so its edges do not \
+            "pairs of latents fill only {:.0}% of their bounding box, so its edges do not \
                 identify them; they may be so correlated that the corners are empty",
             100.0 * occupancy
         );
@@ -148,8 +148,8 @@ fn check_edges(latents: MatRef<'_, f64>, report: &mut Report) {
     let without_edge = densities.iter().filter(|&&density| density < MIN_EDGE_DENSITY).count();
     if without_edge > 1 {
         let detail = format!(
-            "{without_edge} of the {rank} latents taper off and have no edge, so no \
-                bounding box identifies them; they may be unbounded"
+            "{without_edge} of the {rank} latents have thin tails and no sharp boundary, \
+                so no bounding box identifies them; they may be unbounded"
         );
         report.warn(WarningKind::NotIdentified, Place::Whole, detail);
     }

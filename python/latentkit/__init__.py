@@ -1,7 +1,26 @@
-"""Does this estimator recover the latent structure as the data grows?
+"""Estimators of latent structure, and simulation studies of whether they recover it.
 
-The estimators, such as `PCA`, `Marginal` and `ICERM`, are scikit-learn transformers.
-`choose_rank` compares ranks, and `run_study` and `Study` run simulation studies.
+The estimators, such as `PCA`, `Marginal` and `ICERM`, are scikit-learn transformers. `choose_rank`
+recommends a number of components. `run_study` runs a simulation study that comes with latentkit or
+is defined in a file, and `Study` defines one with your own Python functions.
+
+The package calls the same library as the `latentkit` command. The two give identical results for a
+C-ordered float64 array, and otherwise agree up to rounding error.
+
+Notes
+-----
+Throughout, n is the number of rows (observations), d is the number of columns (variables), and k is
+the rank (the number of components or latent variables).
+
+Errors are raised as `ValueError`, `TypeError`, `OSError` or `MemoryError`. Messages count rows from
+0, and also columns that have no names. Warnings are subclasses of `LatentkitWarning`.
+
+When latentkit chooses a setting from the data, it records the choice in the estimator's
+`report_["guesses"]`. It also logs one line to the logger `latentkit`, at the level `INFO`.
+
+A long computation releases the global interpreter lock, and Ctrl-C interrupts it. It shows a
+progress bar in a terminal or a notebook. Set the environment variable `LATENTKIT_PROGRESS` to 0 to
+hide the bar, or to 1 to show it everywhere.
 """
 
 from importlib import import_module

@@ -39,24 +39,66 @@ _MAX_QUICK_LINEAR_CELLS = 2**22
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """The base of latentkit's estimators.
+    """The base class of all estimators, which are scikit-learn transformers.
 
     Attributes
     ----------
     n_components_ : int
-        The rank, k.
+        The rank k of the fitted model.
     components_ : ndarray of shape (k, d)
-        The orthonormal axes of unrotated PCA, the unmixing matrix of FastICA, and otherwise the
-        transposed loadings. A supervised estimator has none, and no loadings or basis.
-    loadings_, basis_ : DataFrame of shape (d, k)
-        The loadings, rotated if that was asked, and an orthonormal basis of their span.
+        For `PCA`, the orthonormal axes, unless a rotation has made the components correlated. For
+        `FastICA`, the unmixing matrix. In all other cases, the transposed loadings. Supervised
+        estimators do not have this attribute.
+    loadings_ : DataFrame of shape (d, k)
+        The loadings, after any rotation. Supervised estimators do not have this attribute.
+    basis_ : DataFrame of shape (d, k)
+        An orthonormal basis of the subspace that the loadings span. Supervised estimators do not
+        have this attribute.
     tables_ : dict of DataFrame
-        Every estimate, under the names of the command line's files, and a bootstrap's `loadings_low`
-        and `loadings_high`. A loaded model lacks those that need the data, and a pickled one those
-        of single rows and cells.
+        Every table of estimates. The keys are the names of the CSV files that `latentkit fit`
+        writes. With `bootstrap`, `loadings_low` and `loadings_high` are the limits of the 95%
+        intervals. A model from `load` lacks the tables that are computed from the data.
     report_ : dict
-        How the fit ended, its statistics, warnings and settings, as in `report.json`. In a loaded
-        model, what needs the data is None.
+        Why the fit stopped, and its statistics, warnings and settings. It has the contents of the
+        file `report.json` that `latentkit fit` writes. In a model from `load`, the entries that are
+        computed from the data are None.
+    n_iter_ : int
+        The number of iterations of the fit.
+    n_features_in_ : int
+        The number of columns of the data.
+    feature_names_in_ : ndarray of str
+        The names of the columns. It exists only if they are all strings.
+    mean_ : ndarray of shape (d,)
+        Only for `PCA`: the mean that is subtracted, in the units of the data.
+    explained_variance_ : ndarray of shape (k,)
+        Only for `PCA`: the variance that each component explains.
+    explained_variance_ratio_ : ndarray of shape (k,)
+        Only for `PCA`: the proportion of the total variance that each component explains.
+    mixing_ : ndarray of shape (d, k)
+        Only for `FastICA`: the mixing matrix.
+    classes_ : ndarray or list of ndarray
+        Only for a supervised estimator that was fitted to classes: the classes in sorted order. It
+        is a list if `y` had several columns. The classes are saved with the model.
+
+    Notes
+    -----
+    The data can be a NumPy array, a pandas or Polars data frame, or a SciPy sparse matrix. NaN,
+    null and masked cells are missing values. Arrays of float64 in row or column order and CSR
+    matrices are read without a copy. `PCA` also reads a large float32 array without a copy, and its
+    results are then accurate to about six digits.
+
+    An ordered pandas Categorical or a Polars Enum is coded 1, 2, … in its declared order. For a
+    column of plain text, give the order as `levels`. The coding is stored in the model.
+
+    When two tables both have labels, such as `X` and `weights`, their rows and columns are matched
+    by label. Labels that do not match raise an error. So does a shuffled default index (0, 1, …),
+    because it could mean either labels or positions. As scikit-learn requires, columns whose names
+    are strings must be in the same order in `transform` as in `fit`.
+
+    Attributes such as `tables_` and `report_` are computed when you first read them. For this
+    purpose a model keeps a copy of dense data of up to 128 MB, or 1 MB for `PCA` and
+    `VarianceIgnoring`. The copy is never saved or pickled. A pickle also omits the tables that
+    describe individual rows or cells.
     """
 
     _described: ClassVar[Description]
@@ -76,33 +118,96 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     explained_variance_ratio_ = Deferred[Array]()
 
     def fit(self, X: Any, y: Any = None, *, weights: Any = None) -> Self:
-        """Fits the rows of `X`: an array, a data frame or a sparse matrix. NaN is a missing cell.
+        """Fit the model.
 
-        Only the supervised estimators use `y`. `weights` has one for each cell of `X`.
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations, one in each row. NaN marks a missing value.
+        y : array-like of shape (n,) or (n, tasks), optional
+            The targets, with one column for each prediction task. Supervised estimators require
+            them, and the others ignore them. Text, Categoricals and columns of only 0 and 1 are
+            treated as classes. Other numbers are classes only if `classes=True` or
+            `task="classification"`.
+        weights : array-like of shape (n, d), optional
+            A weight for each cell of `X`. Only some estimators, such as `WLRA`, accept weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         self._fit(X, y, weights)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, weights: Any = None) -> Array:
-        """Fits `X` and returns its n × k scores."""
+        """Fit the model, and return the scores of the same rows.
+
+        Parameters
+        ----------
+        X, y, weights
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            The scores. After `set_output(transform="pandas")` they are a data frame.
+        """
         return np.asarray(self._fit(X, y, weights, wants_scores=True))
 
     def transform(self, X: Any, *, weights: Any = None) -> Array:
-        """The n × k scores of the rows of `X`. A row that cannot be scored is NaN."""
+        """Compute the scores, which are the estimated latent variables of each row.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations, with the columns that the model was fitted to.
+        weights : array-like of shape (n, d), optional
+            A weight for each cell of `X`.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            The scores. They are NaN for a row that cannot be scored.
+        """
         return self._evaluate("scores", X, weights)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """The names of the scores: c1, c2, …."""
+        """Return the names of the columns of the scores.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            If given, these are checked against the names of the columns that were fitted.
+
+        Returns
+        -------
+        ndarray of str
+            The names c1, c2, ….
+        """
         count = len(super().get_feature_names_out(input_features))
         return np.array(component_names(count), dtype=object)
 
     def figures(
         self, X: Any, colour: Any = None, *, image_width: int | None = None
     ) -> dict[str, Figure]:
-        """The figures of the fit by name, such as `loadings` and the `scores` of `X`.
+        """Make the figures of the fitted model.
 
-        `colour` has a word or a number for each row. If the rows are images of `image_width`
-        pixels across, there is also `walk`, a traversal of each latent.
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations whose scores are shown.
+        colour : array-like of shape (n,), optional
+            A group name or a number for each row, which sets the colour of its point.
+        image_width : int, optional
+            If each row is an image, its width in pixels. This adds the figure `walk`, which shows
+            how the image changes along each latent variable.
+
+        Returns
+        -------
+        dict of Figure
+            The figures by name, such as `loadings`, `scores` and `biplot`. Which ones exist depends
+            on the estimator and the rank.
         """
         rows = self._new_rows(X)
         width = _checks.optional_integer("image_width", image_width)
@@ -116,23 +221,65 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return {name: Figure(figure) for name, figure in figures}
 
     def plot(self, X: Any, kind: str = "scores", *, ax: Any = None, colour: Any = None) -> Any:
-        """Draws one of the `figures`, such as `loadings` or `biplot`, as `Figure.plot` does."""
+        """Draw one figure of the fitted model with Matplotlib.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations whose scores are shown.
+        kind : str, default="scores"
+            The name of one of the figures that `figures` returns, such as "loadings" or "biplot".
+        ax : Axes or sequence of Axes, optional
+            One Matplotlib `Axes` for each panel. By default a new figure is created.
+        colour : array-like of shape (n,), optional
+            A group name or a number for each row, which sets the colour of its point.
+
+        Returns
+        -------
+        Axes or ndarray of Axes
+            The axes that were drawn on.
+        """
         figures = self.figures(X, colour)
         if kind not in figures:
-            raise ValueError(f"kind must be one of {', '.join(figures)} here, and is {kind!r}")
+            raise ValueError(
+                f"there is no figure {kind!r}; kind must be one of {', '.join(figures)}"
+            )
         return figures[kind].plot(ax)
 
     def standard_errors(self, X: Any, *, weights: Any = None) -> pd.DataFrame:
-        """The standard errors of `loadings_` and of any other parameters, given the fitted `X`.
+        """Compute the standard errors of the loadings and of any other parameters.
 
-        They are also `tables_["standard_errors"]`, unless `X` was too large to keep.
+        `PCA`, `VarianceIgnoring`, `HeteroPCA`, `FastICA` and `Marginal` have standard errors. They
+        are usually already in `tables_["standard_errors"]`. You need this method only if the data
+        was too large for the model to keep a copy.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n, d)
+            The same observations that the model was fitted to.
+        weights : array-like of shape (n, d), optional
+            The same weights that the model was fitted with.
+
+        Returns
+        -------
+        DataFrame
+            The standard errors, with one row for each variable.
         """
         rows = self._new_rows(X, weights)
         (table,) = self._call(lambda job: self._model.standard_errors(job, rows), "assessing")
         return self._attributes.frame(table)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model, which `latentkit.load` and `latentkit transform` read."""
+        """Save the fitted model as a JSON file.
+
+        `latentkit.load` and the command `latentkit transform` can read the file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. An existing file is replaced and keeps its permissions. A symbolic
+            link is followed.
+        """
         self._require_fitted()
         self._model.save(path)
 
@@ -304,7 +451,7 @@ def _colours(colour: Any, rows: int) -> tuple[str, list[Any]]:
     name = str(getattr(colour, "name", None) or "colour")
     series = pd.Series(colour if isinstance(colour, pd.Series) else list(colour))
     if len(series) != rows:
-        raise ValueError(f"colour has {len(series)} values, and X has {rows} rows")
+        raise ValueError(f"colour has {len(series)} values, but X has {rows} rows")
     if series.dtype.kind in "iuf":
         return name, series.to_numpy(np.float64, na_value=np.nan).tolist()
     return name, [None if pd.isna(word) else str(word) for word in series]

@@ -131,7 +131,7 @@ def _start_thread(target: Callable[[], None]) -> threading.Thread:
     try:
         thread.start()
     except RuntimeError as error:
-        raise MemoryError(f"there is no room for a thread to work on ({error})") from None
+        raise MemoryError(f"there is not enough memory to start a thread ({error})") from None
     return thread
 
 

@@ -15,10 +15,10 @@ _MAX_THREADS = 1024
 def integer(name: str, value: Any, least: int = 1, most: int = _MAX_INTEGER) -> int:
     """Returns `value` as an int from `least` to `most`. A bool is not accepted."""
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
-        raise TypeError(f"{name} must be a whole number, and is {value!r}")
+        raise TypeError(f"{name} must be a whole number, but it is {value!r}")
     if not least <= int(value) <= most:
         bounds = f"at least {least}" if int(value) < least else f"at most {most}"
-        raise ValueError(f"{name} must be {bounds}, and is {value}")
+        raise ValueError(f"{name} must be {bounds}, but it is {value}")
     return int(value)
 
 
@@ -34,21 +34,23 @@ def count(name: str, value: Any) -> int:
 def number(name: str, value: Any) -> float:
     """Returns `value` as a float. A bool is not accepted."""
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, and is {value!r}")
+        raise TypeError(f"{name} must be a number, but it is {value!r}")
     return float(value)
 
 
 def flag(name: str, value: Any) -> bool:
     """Returns `value`, which must be Python's bool or NumPy's, as a bool."""
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, and is {value!r}")
+        raise TypeError(f"{name} must be True or False, but it is {value!r}")
     return bool(value)
 
 
 def choice(name: str, value: Any, *choices: str | None) -> Any:
     """Returns `value`, which must be one of the `choices`."""
     if not isinstance(value, str | None) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, and is {value!r}")
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, but it is {value!r}"
+        )
     return value
 
 
@@ -73,7 +75,7 @@ def threads(n_jobs: Any) -> int:
         return min(int(limit), _MAX_THREADS) if limit.isdecimal() else 0
     jobs = integer("n_jobs", n_jobs, -_MAX_THREADS, _MAX_THREADS)
     if jobs == 0:
-        raise ValueError("n_jobs must not be 0; None or -1 is all cores")
+        raise ValueError("n_jobs must not be 0; use -1 for all cores")
     return jobs if jobs > 0 else max(1, int(joblib.cpu_count()) + 1 + jobs)
 
 
@@ -86,9 +88,9 @@ def json_compatible(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [json_compatible(name, item) for item in value]
     if isinstance(value, float) and not np.isfinite(value):
-        raise ValueError(f"{name} must be finite, and is {value}")
+        raise ValueError(f"{name} must be finite, but it is {value}")
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if not isinstance(value, str | int | float | None):
-        raise TypeError(f"{name} cannot be {value!r}")
+        raise TypeError(f"{name} must be a number, string, bool, list or dict, but it is {value!r}")
     return value

@@ -28,15 +28,16 @@ def _docstring(described: Description) -> str:
     """The docstring of an estimator's class, in NumPy's style."""
 
     def entry(setting: Setting) -> str:
-        text = setting.help + (f" It is {setting.range}." if setting.range else "")
+        text = setting.help + (f" It must be {setting.range}." if setting.range else "")
         lines = textwrap.indent(textwrap.fill(text, 84), "    ")
         return f"{setting.parameter} : {setting.annotation}, default={setting.default!r}\n{lines}"
 
     entries = "\n".join(map(entry, [RANK, *keyword_parameters(described)]))
-    attributes = inspect.cleandoc(Estimator.__doc__ or "").partition("\n\n")[2]
-    parts = [described.summary, textwrap.fill(described.assumes, 88)]
+    shared = inspect.cleandoc(Estimator.__doc__ or "").partition("\n\n")[2]
+    summary = f"{described.summary[:1].upper()}{described.summary[1:].removesuffix('.')}."
+    parts = [textwrap.fill(summary, 88), textwrap.fill(described.assumes, 88)]
     references = f"References\n----------\n{textwrap.fill(described.citation, 88)}"
-    return "\n\n".join([*parts, f"Parameters\n----------\n{entries}", attributes, references])
+    return "\n\n".join([*parts, f"Parameters\n----------\n{entries}", shared, references])
 
 
 def _make_class(described: Description) -> type[Estimator]:

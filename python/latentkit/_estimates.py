@@ -11,14 +11,33 @@ from ._tables import Array
 
 @dataclass(eq=False)
 class Estimate:
-    """An estimate with its uncertainty. Each part is a number, or an array of one shape."""
+    """An estimate with its standard error or confidence interval.
+
+    An estimator in a `Study` returns a dict of these. The study compares each one with the entry of
+    the same name in the sample's `parameters`, and reports the bias, the coverage and other
+    performance measures.
+
+    Parameters
+    ----------
+    value : float or array-like
+        The point estimate: a number, a vector or a matrix.
+    standard_error : float or array-like, optional
+        The standard error, in the same shape as `value`.
+    interval : tuple of (low, high), optional
+        The limits of a 95% confidence interval, each in the same shape as `value`. By default the
+        interval is `value` ± 1.96 standard errors.
+
+    Examples
+    --------
+    >>> def sample_means(values):
+    ...     errors = values.std(axis=0, ddof=1) / len(values) ** 0.5
+    ...     return {"means": lk.Estimate(values.mean(axis=0), standard_error=errors)}
+    """
 
     value: Any
     _: KW_ONLY
     standard_error: Any = None
-    """Without an `interval`, the 95% interval is the value ± 1.96 of these."""
     interval: tuple[Any, Any] | None = None
-    """The lower and the upper ends of a 95% interval."""
 
 
 class Entry(NamedTuple):
@@ -34,10 +53,10 @@ class Entry(NamedTuple):
 def entries(named: Any, what: str) -> list[Entry]:
     """The entries of the mapping `named`, which messages call `what`. Matrices go by columns."""
     if not (isinstance(named, Mapping) and all(isinstance(name, str) for name in named)):
-        raise TypeError(f"{what} must be a dict by name, and is {named!r}")
+        raise TypeError(f"{what} must be a dict with string keys, but it is {named!r}")
     found = [entry for name, given in named.items() for entry in _entries_of(name, given)]
     if len({entry.name for entry in found}) < len(found):
-        raise ValueError(f"{what} gives a value twice, alone and as part of an array")
+        raise ValueError(f"{what} must not give the same value both alone and as part of an array")
     return found
 
 
@@ -50,7 +69,7 @@ def _entries_of(name: str, given: Any) -> list[Entry]:
         raise ValueError(f"{name!r} must be a number, a vector or a matrix")
     ends = (None, None) if estimate.interval is None else tuple(estimate.interval)
     if len(ends) != 2:
-        raise ValueError(f"the interval of {name!r} must be (low, high)")
+        raise ValueError(f"the interval of {name!r} must be a pair (low, high)")
     error = _numbers(estimate.standard_error, f"the standard error of {name!r}", value.shape)
     low, high = (_numbers(end, f"an end of the interval of {name!r}", value.shape) for end in ends)
     if (error < 0).any() or (low > high).any():
@@ -70,7 +89,9 @@ def _numbers(given: Any, what: str, shape: tuple[int, ...] | None) -> Array:
     try:
         numbers = np.asarray(given, dtype=float)
     except (TypeError, ValueError):
-        raise TypeError(f"{what} must be a number or an array of them, and is {given!r}") from None
+        raise TypeError(
+            f"{what} must be a number or an array of numbers, but it is {given!r}"
+        ) from None
     if shape not in (None, numbers.shape):
-        raise ValueError(f"{what} has shape {numbers.shape}, and the estimate has {shape}")
+        raise ValueError(f"{what} has shape {numbers.shape}, but the estimate has shape {shape}")
     return numbers

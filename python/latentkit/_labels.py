@@ -87,7 +87,7 @@ def column_names(data: Any, label: str) -> Names | None:
     texts = as_text(columns)
     name, times = Counter(texts).most_common(1)[0]
     if times > 1:
-        raise ValueError(f"{label} has {times} columns called {name!r}")
+        raise ValueError(f"{label} has {times} columns called {name!r}; give each a different name")
     return Names(texts, label_type_name(columns))
 
 

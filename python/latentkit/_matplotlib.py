@@ -38,9 +38,9 @@ _MARKERS = {
 def draw(drawing: Description, given: Any) -> Any:
     """Draws on the `given` axes or in a new figure, and returns one `Axes` or an array of them."""
     if drawing["images"]:
-        raise ValueError("a figure of images cannot be drawn on axes; use its `save`")
+        raise ValueError("a figure of images cannot be drawn with Matplotlib; use `save` instead")
     if not drawing["panels"]:
-        raise ValueError("the figure has no panel, since no fit has a value to draw")
+        raise ValueError("the figure is empty, because no fit has a value to draw")
     axes = _draw_whole(drawing) if given is None else _draw_onto(drawing, given)
     return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
 
@@ -49,10 +49,10 @@ def _draw_onto(drawing: Description, given: Any) -> list[Axes]:
     """Draws the panels on the user's axes, whose size, fonts and ticks stay Matplotlib's."""
     axes = list(np.ravel(np.array(given, dtype=object)))
     if not all(isinstance(ax, Axes) for ax in axes):
-        raise TypeError(f"ax must be an Axes of Matplotlib or several of them, and is {given!r}")
+        raise TypeError(f"ax must be a Matplotlib Axes or a sequence of them, but it is {given!r}")
     count = len(drawing["panels"])
     if len(axes) != count:
-        raise ValueError(f"ax must have {count} axes, one for each panel, and has {len(axes)}")
+        raise ValueError(f"ax must have {count} axes, one for each panel, but it has {len(axes)}")
     for ax, panel in zip(axes, drawing["panels"], strict=True):
         _draw_panel(ax, panel, drawing["unit"])
         ax.set_title(_plain(panel["title"]["text"]))

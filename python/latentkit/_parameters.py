@@ -16,36 +16,55 @@ RANK = Setting(
     "n_components",
     "int | None",
     None,
-    "The rank. Unset, it is the number of directions in which X varies for PCA, FastICA and the "
-    "supervised estimators, and otherwise 1, with a warning. In a study it is the scenario's.",
+    "The rank k, which is the number of components. If it is None, `PCA`, `FastICA` and the "
+    "supervised estimators use the number of directions in which `X` varies. The other estimators "
+    "use 1 and issue a warning. In a study, None means the rank of the scenario.",
 )
 _STANDARDIZE = Setting(
-    "standardize", "bool", False, "Divide each column by its standard deviation first."
+    "standardize", "bool", False, "Divide each column by its standard deviation before fitting."
 )
 _COUNT_PARAMETERS = (
-    Setting("scale_totals", "float | None", None, "Scale each row of counts to this total first."),
-    Setting("log1p", "bool", False, "Take log(1 + x), after any scaling."),
+    Setting(
+        "scale_totals",
+        "float | None",
+        None,
+        "Scale each row of counts so that it sums to this total before fitting.",
+    ),
+    Setting(
+        "log1p",
+        "bool",
+        False,
+        "Replace each value x by log(1 + x), after `scale_totals` is applied.",
+    ),
 )
 _TABLE_PARAMETERS = (
-    Setting("most_variable", "int | None", None, "Keep this many of the most variable columns."),
+    Setting(
+        "most_variable",
+        "int | None",
+        None,
+        "Fit only this many columns, choosing those with the largest variance.",
+    ),
     Setting(
         "levels",
         "Sequence[object] | None",
         None,
-        "Answers in words from lowest to highest, or a list of such scales. An ordered Categorical "
-        "and a Polars Enum bring their own.",
+        "The categories of ordinal columns that contain text, from lowest to highest, such as "
+        '`["never", "sometimes", "often"]`. Give a list of such lists if the columns use different '
+        "scales. An ordered pandas Categorical or a Polars Enum does not need this.",
     ),
     Setting(
         "as_is",
         "bool",
         False,
-        "Accept values that look like a missing-value code, a covariance matrix or another mistake.",
+        "Fit the data even if it looks like a mistake. By default it is an error if, for example, "
+        "a value looks like a missing-value code or the table looks like a covariance matrix.",
     ),
     Setting(
         "absent",
         'Literal["zero", "missing"]',
         "zero",
-        "What a cell is that a sparse matrix does not store.",
+        "Whether the cells that a sparse matrix does not store are zeros or missing values. If they "
+        "are missing values, it is an error to store the same cell twice.",
     ),
 )
 _LOADING_PARAMETERS = (
@@ -53,40 +72,46 @@ _LOADING_PARAMETERS = (
         "rotate",
         'Literal["varimax", "oblimin"] | None',
         None,
-        "Rotate the loadings and scores. PCA then whitens, whatever `whiten` is.",
+        "Rotate the loadings and the scores. Varimax is an orthogonal rotation, and oblimin lets the "
+        "components be correlated. A rotated `PCA` always whitens its scores.",
     ),
     Setting(
         "bootstrap",
         "int | None",
         None,
-        "Fit this many resamples of the rows, for 95% bounds on the subspace and the loadings.",
+        "The number of bootstrap resamples of the rows. They give 95% confidence intervals for the "
+        "loadings, and a 95% bound on the angle of the subspace.",
     ),
 )
 _CLASSES = Setting(
     "classes",
     "bool",
     False,
-    "The numbers in y are classes, and to scikit-learn this is a classifier even before it is fitted. "
-    "Words, and 0 and 1, are always classes.",
+    "Treat the numbers in `y` as class labels. Text, and columns of only 0 and 1, are treated as "
+    "classes without this. With True, scikit-learn also knows before the fit that the estimator is "
+    "a classifier, so it uses stratified folds in cross-validation.",
 )
 _RUN_PARAMETERS = (
     Setting(
         "refits",
         "int | None",
         None,
-        "Fit this many times more under other seeds, and report how well the latents agree.",
+        "The number of additional fits with other random seeds. The report then says how well their "
+        "latent variables agree with those of the main fit.",
     ),
     Setting(
         "random_state",
         "int | RandomState | Generator | None",
         0,
-        "The seed of every random choice. With None it is drawn from NumPy's global generator.",
+        "The seed for all random choices in the fit. If it is None, a seed is drawn from NumPy's "
+        "global generator.",
     ),
     Setting(
         "n_jobs",
         "int | None",
         None,
-        "Threads, which change no result. Unset, OMP_NUM_THREADS or else all cores.",
+        "The number of threads. The default is `OMP_NUM_THREADS` if that is set, and otherwise the "
+        "number of cores. It does not affect the results.",
     ),
 )
 
@@ -161,7 +186,7 @@ def _scales(levels: Any) -> list[list[str]]:
     if levels is None:
         return []
     if not is_list(levels):
-        raise TypeError(f"levels must be a list of answers, and is {levels!r}")
+        raise TypeError(f"levels must be a list of categories, but it is {levels!r}")
     return [as_text(scale) for scale in (levels if all(map(is_list, levels)) else [levels])]
 
 

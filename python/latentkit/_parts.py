@@ -81,8 +81,8 @@ class ScenarioAdapter(Adapter):
     ) -> None:
         super().__init__(f"python:{key}", function, dispatcher)
         requirement = (
-            f"scenario {key!r} must take (n, rng), and may take `truth_rng` and the parameters "
-            "that the scenario gives"
+            f"scenario {key!r} must take the arguments (n, rng), and any other required argument "
+            "must be `truth_rng` or a parameter that the scenario sets"
         )
         points = _first_points(keys)
         for point in points:
@@ -125,9 +125,13 @@ class ScenarioAdapter(Adapter):
         def work(_: CaughtWarnings) -> Sample:
             sample = self._code(n, np.random.default_rng(seed), **named)
             if not isinstance(sample, Sample):
-                raise TypeError(f"it must return a Sample, and gave a {type(sample).__name__}")
+                raise TypeError(
+                    f"the scenario must return a Sample, but it returned a {type(sample).__name__}"
+                )
             if len(sample.values) != n:
-                raise ValueError(f"it must return {n} rows, and gave {len(sample.values)}")
+                raise ValueError(
+                    f"the scenario must return {n} rows, but it returned {len(sample.values)}"
+                )
             return sample
 
         return self._dispatcher.call(work)
@@ -220,8 +224,8 @@ class FitAdapter:
         if named is None and not has_methods and _find_axes(fit)[0] is None:
             if fit is None or isinstance(fit, Estimate):
                 raise TypeError(
-                    "it must return a d × k basis, a dict of estimates by name or a fitted "
-                    f"transformer, and gave {fit!r}"
+                    "the estimator must return a d × k basis, a dict of estimates or a fitted "
+                    f"transformer, but it returned {fit!r}"
                 )
             basis = as_matrix(fit, "the basis")
             fit = Basis(basis, basis.T)
@@ -241,7 +245,8 @@ class FitAdapter:
         if self.basis is not None and len(self.basis) != columns:
             if not self.can_transform:
                 raise ValueError(
-                    f"the basis has shape {self.basis.shape}, and needs {columns} rows"
+                    f"the basis has shape {self.basis.shape}, but it needs {columns} rows, "
+                    "one for each column of the data"
                 )
             # Such as a kernel approximation, whose components are not in the data's space.
             self.basis = None
@@ -255,12 +260,14 @@ class FitAdapter:
     def _apply(self, method: str, values: Array) -> Array:
         """Calls the fit's `transform` or `predict`, and checks the result's shape."""
         if not hasattr(self.fit, method):
-            raise NotImplementedError(f"it has no `{method}`")
+            raise NotImplementedError(f"the fitted estimator has no `{method}` method")
 
         def work(_: CaughtWarnings) -> Array:
             answer = as_matrix(getattr(self.fit, method)(values), f"the result of `{method}`")
             if len(answer) != len(values):
-                raise ValueError(f"`{method}` gave {len(answer)} rows for {len(values)}")
+                raise ValueError(
+                    f"`{method}` returned {len(answer)} rows for {len(values)} rows of input"
+                )
             return answer
 
         return self._dispatcher.call(work)
@@ -281,7 +288,10 @@ class EstimatorAdapter(Adapter):
         self._is_function = not hasattr(method, "fit")
         if self._is_function:
             offered = ", ".join(self._OFFERED_KEYWORDS)
-            requirement = f"estimator {key!r} must take the values, and may take {offered}"
+            requirement = (
+                f"estimator {key!r} must take the data as its first argument, "
+                f"and any other required argument must be one of {offered}"
+            )
             self._keywords = _accepted_keywords(method, 1, self._OFFERED_KEYWORDS, requirement)
             self.takes_missing = True
             self.takes_weights = "weights" in self._keywords
@@ -349,7 +359,9 @@ class MetricAdapter(Adapter):
     """A function `score(fit, sample)` as a metric."""
 
     def __init__(self, key: str, metric: Metric, dispatcher: Dispatcher) -> None:
-        _accepted_keywords(metric.score, 2, (), f"metric {key!r} must take (fit, sample)")
+        _accepted_keywords(
+            metric.score, 2, (), f"metric {key!r} must take the arguments (fit, sample)"
+        )
         super().__init__(key, metric.score, dispatcher)
         self.label = metric.label or key
         self.goal = _checks.choice("goal", metric.goal, None, "zero", "one")

@@ -33,7 +33,7 @@ class Options(TypedDict, total=False):
 def parse_sizes(sizes: Any) -> list[int]:
     """Checks a list of sample sizes, which may be written as floats such as 1e6."""
     if isinstance(sizes, str) or not isinstance(sizes, Iterable):
-        raise TypeError(f"sizes must be a list of whole numbers, and is {sizes!r}")
+        raise TypeError(f"sizes must be a list of whole numbers, but it is {sizes!r}")
     return [_checks.count("sizes", size) for size in sizes]
 
 
@@ -43,14 +43,14 @@ def _parse_shard(shard: Any) -> tuple[int, int]:
     try:
         index, count = (int(part) if isinstance(part, str) else part for part in parts)
     except (TypeError, ValueError):
-        raise ValueError(f"shard must be (index, count), and is {shard!r}") from None
+        raise ValueError(f"shard must be a pair (index, count), but it is {shard!r}") from None
     return _checks.integer("shard's index", index, 0), _checks.integer("shard's count", count)
 
 
 def _parse_filters(only: Any) -> list[tuple[str, str]]:
     """Turns a dict of columns to one or more values into (column, value) pairs of text."""
     if not isinstance(only, Mapping):
-        raise TypeError(f"only must map columns to values, and is {only!r}")
+        raise TypeError(f"`only` must be a dict from column names to values, but it is {only!r}")
     listed = {
         key: values if isinstance(values, list) else [values]
         for key, values in _checks.json_compatible("only", dict(only)).items()
@@ -68,7 +68,7 @@ class RunRequest:
     def __init__(self, options: Options) -> None:
         for name in options.keys() - Options.__optional_keys__:
             known = ", ".join(sorted(Options.__optional_keys__))
-            raise TypeError(f"a run has no option {name!r}; it has {known}")
+            raise TypeError(f"unknown option {name!r}; the options are {known}")
         sizes = options.get("sizes")
         shard = options.get("shard")
         self.quick = _checks.flag("quick", options.get("quick", False))
@@ -93,7 +93,7 @@ def run(
     """
     request = RunRequest(options)
     if request.shard and out is None:
-        raise ValueError("a shard needs `out`, the folder that `merge` will read")
+        raise ValueError("`shard` requires `out`, the folder that `merge` will read later")
     threads = _checks.threads(options.get("n_jobs"))
     with folder_or_scratch(out) as folder, workers_for(source, parts, request, threads) as workers:
 
@@ -113,9 +113,9 @@ def plan(
     """Works out the theory of a study, whose `source` is as in `run`."""
     request = RunRequest(options)
     if request.shard:
-        raise TypeError("a plan has no shards")
+        raise TypeError("`shard` cannot be used when planning a study")
     if not isinstance(error, Real | None):
-        raise TypeError(f"error must be a number, and is {error!r}")
+        raise TypeError(f"error must be a number, but it is {error!r}")
     threads = _checks.threads(options.get("n_jobs"))
     with folder_or_scratch(out) as folder:
 

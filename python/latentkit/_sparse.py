@@ -55,12 +55,12 @@ def observed_cells(matrix: Any, label: str) -> Any:
     cells = matrix.tocoo(copy=True)
     if is_padded and (matrix.data == 0).any():
         cells.eliminate_zeros()
-        cause = f"the {matrix.format.upper()} format pads with zeros, so every zero is missing"
-        warn("input", [f"{label}: {cause}; CSR can store a zero that was observed"])
+        cause = f"the {matrix.format.upper()} format pads with zeros, so all zeros count as missing"
+        warn("input", [f"{label}: {cause}; use the CSR format to store observed zeros"])
     order = np.lexsort((cells.col, cells.row))
     repeats = (np.diff(cells.row[order]) == 0) & (np.diff(cells.col[order]) == 0)
     if repeats.any():
         at = order[repeats.argmax()]
         place = f"{label}, row {cells.row[at]}, column {cells.col[at]}"
-        raise ValueError(f"{place}: the cell is given twice; keep one of them")
+        raise ValueError(f"{place}: the sparse matrix stores this cell twice; remove one entry")
     return cells

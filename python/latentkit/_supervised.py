@@ -62,7 +62,7 @@ def _as_frame(y: Any) -> pd.DataFrame:
     if np.ma.is_masked(y):
         values = np.where(np.ma.getmaskarray(y), np.nan, values.astype(object))
     if values.ndim not in (1, 2):
-        raise ValueError(f"y must have 1 or 2 dimensions, and has {values.ndim}")
+        raise ValueError(f"y must have 1 or 2 dimensions, but it has {values.ndim}")
     names = _default_names(values.shape[-1], values.ndim == 1)
     return pd.DataFrame(values.reshape(len(values), len(names)), columns=names).infer_objects()
 
@@ -86,27 +86,40 @@ def _encode_classes(column: pd.Series) -> tuple[NDArray[Any], Array]:
     labels = np.asarray(column[is_known].infer_objects())
     cells = np.full(len(column), np.nan)
     if labels.dtype.kind == "f" and np.isinf(labels).any():
-        raise ValueError(f"y, column {column.name!r}: infinity is not a class")
+        raise ValueError(f"y, column {column.name!r}: an infinite value cannot be a class label")
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:
-        cause = "Unknown label type: its labels are of types that cannot be compared"
+        cause = "Unknown label type: the labels have mixed types that cannot be sorted"
         raise ValueError(f"y, column {column.name!r}: {cause}") from None
     cells[is_known] = codes + 1
     return classes, cells
 
 
 class Supervised(Estimator):
-    """An estimator that learns from `y`: one column a task, all numbers or all classes.
+    """An estimator that learns its latent variables by predicting the targets `y`.
 
-    To scikit-learn it is a classifier if `classes=True` or `task="classification"`, or once it has
-    been fitted to classes. Otherwise it is a regressor.
+    Each column of `y` is one prediction task. The columns must be all numeric or all classes.
+
+    scikit-learn treats the estimator as a classifier if `classes=True` or `task="classification"`,
+    or once it has been fitted to classes. Otherwise it treats it as a regressor.
     """
 
     classes: bool
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The labels of the rows of `X`: their means, or their most probable classes."""
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations, with the columns that the model was fitted to.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, tasks)
+            The predicted mean of each numeric target, or the most probable class.
+        """
         if not self._classifies():
             predicted = self._evaluate("predictions", X)
         else:
@@ -116,7 +129,9 @@ class Supervised(Estimator):
             ):
                 if np.isnan(probabilities).any():
                     row = np.flatnonzero(np.isnan(probabilities[:, 0]))[0]
-                    raise ValueError(f"X, row {row}: it cannot be scored, so it has no class")
+                    raise ValueError(
+                        f"X, row {row}: the row cannot be scored, so its class cannot be predicted"
+                    )
                 columns.append(target.classes[probabilities.argmax(axis=1)])
             has_mixed_types = len({column.dtype for column in columns}) > 1
             predicted = np.stack(columns, axis=1, dtype=object if has_mixed_types else None)
@@ -124,12 +139,39 @@ class Supervised(Estimator):
 
     @available_if(lambda self: self._may_classify())  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array | list[Array]:
-        """The probability of each of `classes_` in each row of `X`; a list if `y` had several columns."""
+        """Predict the probability of each class. A regressor does not have this method.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations, with the columns that the model was fitted to.
+
+        Returns
+        -------
+        ndarray of shape (n, classes), or a list of them
+            The probabilities, in the order of `classes_`. If `y` had several columns, the result is
+            a list with one array for each.
+        """
         probabilities = self._probabilities(X)
         return probabilities[0] if len(probabilities) == 1 else probabilities
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The mean over the columns of `y` of R², or of the accuracy for classes."""
+        """Compute the R² of the predictions, or their accuracy if the targets are classes.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n, d)
+            The observations, with the columns that the model was fitted to.
+        y : array-like of shape (n,) or (n, tasks)
+            The true targets. None of them may be missing.
+        sample_weight : array-like of shape (n,), optional
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The R² or the accuracy, averaged over the columns of `y`.
+        """
         predicted = self.predict(X)
         predicted = predicted.reshape(len(predicted), -1)
         y = align_rows(row_index(X), "X", y, "y")
@@ -138,17 +180,19 @@ class Supervised(Estimator):
         is_named = self._has_target_names and len(names) > 1
         truth = _as_frame(align_columns(names if is_named else None, y, "y"))
         if truth.shape != predicted.shape:
-            raise ValueError(f"y has shape {truth.shape}, and {predicted.shape} is needed")
+            raise ValueError(f"y has shape {truth.shape}, but it must have shape {predicted.shape}")
         if truth.isna().any(axis=None):
             row = np.flatnonzero(truth.isna().any(axis=1))[0]
-            raise ValueError(f"y, row {row}: the label is NaN, so the row cannot be scored")
+            raise ValueError(
+                f"y, row {row}: the target is missing (NaN); remove the row before calling `score`"
+            )
         if not self._classifies():
             return float(r2_score(as_numbers(truth, "y"), predicted, sample_weight=weights))
         for target, (_, column) in zip(self._stored_targets, truth.items(), strict=True):
             if not column.isin(list(target.classes)).any():
                 raise ValueError(
-                    f"y has none of the classes of {target.name!r}: {target.classes}. "
-                    "With classes=True, scikit-learn's folds each get every class"
+                    f"y contains none of the fitted classes of {target.name!r}: {target.classes}. "
+                    "In cross-validation, pass classes=True to get stratified folds"
                 )
         is_right = truth.to_numpy(object) == predicted.astype(object)
         return float(np.average(is_right.mean(axis=1), weights=weights))

@@ -59,7 +59,7 @@ class Rows:
 
 def _not_numbers(label: str, column: Any, cause: Any) -> ValueError:
     """The error for a `column` that holds `cause` in place of numbers."""
-    return ValueError(f"{label}, column {column!r}: numbers are needed, and it holds {cause}")
+    return ValueError(f"{label}, column {column!r}: expected numbers, but found {cause}")
 
 
 def _from_pandas(frame: pd.DataFrame, label: str) -> Array:
@@ -72,7 +72,11 @@ def _from_pandas(frame: pd.DataFrame, label: str) -> Array:
             raise _not_numbers(label, column.name, column.dtype)
         numbers, words = _numbers_and_words(column)
         if len(words):
-            advice = "; for answers in words, give their order as `levels`" if label == "X" else ""
+            advice = (
+                "; if these are ordered categories, give their order as `levels`"
+                if label == "X"
+                else ""
+            )
             raise _not_numbers(label, column.name, f"{words.iloc[0]!r}{advice}")
         frame.isetitem(j, numbers)
     # Giving `na_value` costs a pass over the cells, and often a copy.
@@ -181,7 +185,7 @@ def as_numbers(data: Any, label: str, least_rows: int = 1) -> Any:
     elif isinstance(data, np.ma.MaskedArray) and data.dtype.kind != "c":
         data = np.ma.filled(data.astype(np.float64), np.nan)
     elif isinstance(data, np.ndarray) and data.dtype.kind in "mM":
-        raise ValueError(f"{label}: numbers are needed, and it holds {data.dtype}")
+        raise ValueError(f"{label}: expected numbers, but found {data.dtype}")
     if _is_ready(data, least_rows):
         return data
     return check_array(
@@ -242,7 +246,9 @@ def make_table(
 def _sparse_table(values: Any, label: str, names: Names | None, absent: str) -> Table:
     """Wraps a CSR matrix in canonical form, with 32-bit indices."""
     if max(values.nnz, *values.shape) > _MAX_SPARSE_INDEX:
-        raise ValueError(f"{label} has over {_MAX_SPARSE_INDEX} rows, columns or stored cells")
+        raise ValueError(
+            f"{label} is too large: it has over {_MAX_SPARSE_INDEX} rows, columns or stored cells"
+        )
     # SciPy's checks may change the object that they are called on, so this is not the user's.
     values = scipy.sparse.csr_array((values.data, values.indices, values.indptr), values.shape)
     values.check_format(full_check=True)

@@ -12,7 +12,19 @@ __all__ = ["Estimator", "load", *(cls.__name__ for cls in CLASSES.values())]
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
-    """The fitted estimator that `save` wrote, or that is in a folder of `latentkit fit`."""
+    """Load a fitted model.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that an estimator's `save` wrote, or an output folder of `latentkit fit`.
+
+    Returns
+    -------
+    Estimator
+        A fitted estimator of the class that was saved. The file does not contain the data, so the
+        tables and statistics that are computed from the data are not available.
+    """
     # This raises FileNotFoundError, where the library would give a plain OSError.
     os.stat(path)
     return estimator_from_model(_native.Model.load(path))

@@ -1,4 +1,4 @@
-"""The classes of latentkit's warnings. Its errors are Python's own."""
+"""The classes of latentkit's warnings. Errors are raised as Python's built-in exceptions."""
 
 import sklearn.exceptions
 
@@ -14,28 +14,31 @@ __all__ = [
 
 
 class LatentkitWarning(UserWarning):
-    """Any warning of latentkit's."""
+    """The base class of all of latentkit's warnings."""
 
 
 class ConvergenceWarning(LatentkitWarning, sklearn.exceptions.ConvergenceWarning):  # type: ignore[misc]
-    """The fit may not be the optimum, or an integral is not accurate enough."""
+    """The fit may not have reached the optimum, or a numerical integral is not accurate enough.
+
+    It is also a subclass of scikit-learn's `ConvergenceWarning`.
+    """
 
 
 class IdentificationWarning(LatentkitWarning):
-    """Other solutions fit as well, or the theory does not cover this one."""
+    """Other solutions fit equally well, or the estimator's theory does not cover this fit."""
 
 
 class BoundaryWarning(LatentkitWarning):
-    """An estimate is on the boundary of its range, or diverges."""
+    """An estimate is on or beyond the boundary of its valid range, or it diverges."""
 
 
 class DataWarning(LatentkitWarning):
-    """Something in the data is suspect, or was adjusted."""
+    """Something in the data looks like a mistake, or latentkit adjusted the data."""
 
 
 class GuessWarning(LatentkitWarning):
-    """`n_components` was left unset, and has been guessed."""
+    """`n_components` was not given, so latentkit used a default rank."""
 
 
 class StudyWarning(LatentkitWarning):
-    """Some fits of a study failed or warned, or a parameter has no effect."""
+    """A study needs attention: for example, some fits failed, or a parameter has no effect."""

@@ -31,28 +31,61 @@ class _Rendered:
 
 
 class Figure:
-    """A figure. A notebook shows it, `save` writes it, and `plot` draws it with Matplotlib."""
+    """A figure of a fit, a choice of rank or a study.
+
+    You get one from `Estimator.figures`, `RankChoice.figure` or `Results.draw`. A notebook displays
+    it directly. Use `save` to write it to a file, or `plot` to draw it with Matplotlib.
+
+    After pickling, a figure can no longer be restyled or saved as a `.tex` file.
+    """
 
     def __init__(self, figure: "_native.Figure | _Rendered") -> None:
         self._figure = figure
 
     @property
     def svg(self) -> str:
-        """The text of an SVG file."""
+        """The figure as SVG text."""
         return self._figure.render("svg").decode()
 
     def styled(self, **style: Any) -> "Figure":
-        """A copy in another style.
+        """Return a copy of the figure in another style.
 
-        The keywords are `width`, `aspect`, `font_size`, `columns`, `title`, `caption`, `colours`
-        (a list), `grayscale` and `latex`, each as in a study file's `[figure]`.
+        The keywords have the same meaning as in the `[figure]` table of a study file.
+
+        Parameters
+        ----------
+        width : str, optional
+            The width of the whole figure in `in`, `cm`, `mm` or `pt`, such as "3.3in".
+        aspect : float, optional
+            The height of a panel divided by its width.
+        font_size : float, optional
+            The size of the text in points.
+        columns : int, optional
+            The number of panels in a row.
+        title, caption : str or bool, optional
+            Your own text, or False to omit it.
+        colours : list of str, optional
+            CSS colours, such as "navy" or "#0072b2", in the order of the legend.
+        grayscale : bool, optional
+            Whether to use shades of grey instead of colours.
+        latex : dict, optional
+            Maps a label, as it is displayed, to the LaTeX that replaces it in a `.tex` file.
+
+        Returns
+        -------
+        Figure
+            The restyled copy.
         """
         return Figure(self._changeable().with_style(options_as_json(style)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes SVG, PDF, PNG or pgfplots source, as the name's ending says.
+        """Write the figure to a file.
 
-        A `.tex` file reads its points from a CSV file, which is written beside it.
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. Its extension sets the format: `.svg`, `.pdf`, `.png` or `.tex`. A
+            `.tex` file is pgfplots source, and a CSV file with its points is written beside it.
         """
         file = Path(path)
         ending = file.suffix.lower().removeprefix(".")
@@ -64,19 +97,29 @@ class Figure:
             file.write_bytes(self._figure.render(ending))
         else:
             raise ValueError(
-                f"path must end in .svg, .pdf, .png or .tex, and is {os.fspath(path)!r}"
+                f"path must end in .svg, .pdf, .png or .tex, but it is {os.fspath(path)!r}"
             )
 
     def plot(self, ax: Any = None) -> Any:
-        """Draws the figure with Matplotlib, and returns its `Axes`, or an array of them.
+        """Draw the figure with Matplotlib, which must be installed.
 
-        `ax` is an `Axes` for each panel, and the first gets the legend. Without it, the figure is
-        a new one of its own size, with its title, legend and caption.
+        Parameters
+        ----------
+        ax : Axes or sequence of Axes, optional
+            One Matplotlib `Axes` for each panel. The legend goes on the first. By default a new
+            figure is created, with this figure's size, title, legend and caption.
+
+        Returns
+        -------
+        Axes or ndarray of Axes
+            The axes that were drawn on. The result is an array if there are several panels.
         """
         try:
             from ._matplotlib import draw
         except ImportError as error:
-            raise ImportError("`plot` needs Matplotlib: pip install matplotlib") from error
+            raise ImportError(
+                "`plot` needs Matplotlib; install it with `pip install matplotlib`"
+            ) from error
         return draw(json.loads(self._figure.render(_DESCRIPTION)), ax)
 
     def _changeable(self) -> _native.Figure:

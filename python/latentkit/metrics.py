@@ -25,12 +25,19 @@ __all__ = [
 
 @dataclass(frozen=True)
 class Matching:
-    """The best one-to-one pairing of true with estimated columns."""
+    """The best one-to-one pairing of true and estimated latent variables, from `matching`.
+
+    Attributes
+    ----------
+    mean : float
+        The mean absolute correlation over the true columns. An unpaired column counts as 0.
+    pairs : DataFrame
+        One row for each pair. `truth` and `estimate` are the positions of the two columns, counted
+        from 0, and `correlation` is their signed correlation.
+    """
 
     mean: float
-    """The mean absolute correlation over the true columns. One without a partner counts 0."""
     pairs: pd.DataFrame
-    """`truth` and `estimate`, as positions, and their signed `correlation`."""
 
 
 def _matrices(truth: Any, estimate: Any) -> tuple[Array, Array]:
@@ -49,7 +56,10 @@ def _matching(name: str, truth: Any, estimate: Any) -> Matching:
     found = _native.matching(name, *_matrices(truth, estimate))
     warn(
         "input",
-        (f"estimate, column {j}: it is constant, so it counts 0" for j in found["constant"]),
+        (
+            f"column {j} of estimate is constant, so it counts as 0 in the mean"
+            for j in found["constant"]
+        ),
     )
     return Matching(
         found["mean"], pd.DataFrame(found["pairs"], columns=["truth", "estimate", "correlation"])
@@ -57,42 +67,127 @@ def _matching(name: str, truth: Any, estimate: Any) -> Matching:
 
 
 def subspace_error(truth: Any, estimate: Any) -> float:
-    """The sine of the largest principal angle between the spans of two d × k matrices."""
+    """Compute the sine of the largest principal angle between two subspaces.
+
+    Parameters
+    ----------
+    truth, estimate : array-like of shape (d, k)
+        Matrices whose columns span the subspaces, such as loadings. They need not be orthonormal.
+
+    Returns
+    -------
+    float
+        A value from 0 to 1. It is 0 if the subspaces are the same.
+
+    Examples
+    --------
+    >>> round(lk.subspace_error([[1], [0]], [[1], [1]]), 3)
+    0.707
+    """
     return _measure("subspace_error", truth, estimate)
 
 
 def principal_angles(truth: Any, estimate: Any) -> Array:
-    """The principal angles, in radians, between the spans of two matrices of d rows."""
+    """Compute the principal angles between two subspaces.
+
+    Parameters
+    ----------
+    truth, estimate : array-like with d rows
+        Matrices whose columns span the subspaces, such as loadings.
+
+    Returns
+    -------
+    ndarray
+        The angles in radians.
+    """
     return np.array(_native.principal_angles(*_matrices(truth, estimate)))
 
 
 def matching(truth: Any, estimate: Any, *, spearman: bool = False) -> Matching:
-    """Pairs the columns of two tables of latents by Pearson's or Spearman's correlation."""
+    """Pair true and estimated latent variables so that their mean absolute correlation is largest.
+
+    Parameters
+    ----------
+    truth, estimate : array-like with n rows
+        The true latent variables and the estimated scores, with one column for each variable.
+    spearman : bool, default=False
+        Whether to use Spearman's rank correlation instead of Pearson's correlation.
+
+    Returns
+    -------
+    Matching
+        The pairs and their correlations.
+    """
     return _matching("mcc_spearman" if spearman else "mcc", truth, estimate)
 
 
 def mcc(truth: Any, estimate: Any, *, spearman: bool = False) -> float:
-    """The mean absolute correlation of n true and estimated latents, under their `matching`."""
+    """Compute the mean correlation coefficient (MCC) of true and estimated latent variables.
+
+    The MCC is the mean absolute correlation of the pairs that `matching` finds.
+
+    Parameters
+    ----------
+    truth, estimate : array-like with n rows
+        The true latent variables and the estimated scores, with one column for each variable.
+    spearman : bool, default=False
+        Whether to use Spearman's rank correlation instead of Pearson's correlation.
+
+    Returns
+    -------
+    float
+        A value from 0 to 1. It is 1 if the variables are recovered up to order, sign and scale.
+    """
     return matching(truth, estimate, spearman=spearman).mean
 
 
 def congruence(truth: Any, estimate: Any) -> float:
-    """The mean absolute Tucker congruence (cosine) between the columns of two loading matrices.
+    """Compute the mean absolute Tucker congruence (cosine) between true and estimated loadings.
 
-    Columns are paired one to one so that the mean is largest. The mean is over the columns of
-    `truth`, and one that is left unpaired counts 0.
+    The columns are paired one to one so that the mean is largest.
+
+    Parameters
+    ----------
+    truth, estimate : array-like with d rows
+        The two loading matrices.
+
+    Returns
+    -------
+    float
+        The mean over the columns of `truth`, from 0 to 1. An unpaired column counts as 0.
     """
     return _matching("congruence", truth, estimate).mean
 
 
 def amari_distance(truth: Any, estimate: Any) -> float:
-    """The Amari index between two d × k mixing matrices, from 0 to 1.
+    """Compute the Amari index between two mixing matrices.
 
-    It is 0 if their columns differ in order and scale alone.
+    Parameters
+    ----------
+    truth, estimate : array-like of shape (d, k)
+        The two mixing matrices.
+
+    Returns
+    -------
+    float
+        A value from 0 to 1. It is 0 if the columns differ only in order, sign and scale.
     """
     return _measure("amari_distance", truth, estimate)
 
 
 def latent_r2(truth: Any, estimate: Any) -> float:
-    """The mean leave-one-out R² of the true latents' linear regressions on the estimated ones."""
+    """Measure how well the true latent variables are recovered up to a linear transformation.
+
+    Each true latent variable is regressed linearly on all the estimated ones.
+
+    Parameters
+    ----------
+    truth, estimate : array-like with n rows
+        The true latent variables and the estimated scores, with one column for each variable.
+
+    Returns
+    -------
+    float
+        The mean of the leave-one-out R² of these regressions. The best value is 1.
+    """
     return _measure("latent_r2", truth, estimate)

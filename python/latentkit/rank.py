@@ -17,25 +17,43 @@ __all__ = ["RankChoice", "choose_rank"]
 
 @dataclass(frozen=True, repr=False)
 class RankChoice:
-    """What `choose_rank` found."""
+    """The result of `choose_rank`. Print it for a summary.
+
+    Attributes
+    ----------
+    recommended : int
+        The recommended rank, which is the number of major factors. It is 0 if the columns show no
+        common factor.
+    held_out : int
+        The lowest rank whose cross-validated loss is within one standard error of the smallest
+        loss. The standard error is that of the paired difference. Use this rank if you only want to
+        predict cells.
+    parsimonious : int
+        The rank beyond which each further component reduces the cross-validated loss only a little,
+        even if the reduction is statistically significant.
+    parallel_analysis : int
+        The number of leading eigenvalues that exceed those of data with shuffled columns.
+    ridge : float or None
+        The recommended ridge penalty, if you passed `choose_ridge`.
+    table : DataFrame
+        The cross-validated loss, its standard errors and the eigenvalue for each rank.
+    ridge_table : DataFrame or None
+        The loss and its standard errors for each ridge penalty, if you passed `choose_ridge`.
+    figure : Figure
+        The eigenvalues and the cross-validated loss against the rank.
+    text : str
+        The summary that the command `latentkit rank` prints.
+    """
 
     recommended: int
-    """The rank to use. It is 0 if the columns show no common factor."""
     held_out: int
-    """The lowest rank within one paired standard error of the least held-out loss."""
     parsimonious: int
-    """The rank beyond which each further one gains little, even if significantly."""
     parallel_analysis: int
-    """The number of eigenvalues above those of shuffled columns."""
     ridge: float | None
-    """The recommended ridge, if one was to be chosen."""
     table: pd.DataFrame
-    """Each rank's loss, standard errors and eigenvalue."""
     ridge_table: pd.DataFrame | None
-    """Each ridge's loss and standard errors, if one was to be chosen."""
     figure: Figure
     text: str
-    """The summary that `latentkit rank` prints."""
 
     def __repr__(self) -> str:
         return self.text
@@ -61,15 +79,42 @@ def choose_rank(
     weights: Any = None,
     out: str | os.PathLike[str] | None = None,
 ) -> RankChoice:
-    """Recommends a rank for `estimator` on `X`, and shows the evidence of each criterion.
+    """Recommend a rank, using eigenvalue tests, parallel analysis and cross-validation.
 
-    Without `max_rank`, the search ends once two more ranks bring no gain. There are 5 `folds`
-    unless a number is given. `choose_ridge` also chooses the ridge, from a grid or from the values
-    given. `out` is a folder for the files.
+    Parameters
+    ----------
+    estimator : Estimator
+        One of latentkit's estimators, with the settings that you intend to use. It is not changed.
+    X : array-like, data frame or sparse matrix of shape (n, d)
+        The observations.
+    max_rank : int, optional
+        The highest rank to try. By default the search stops when two further ranks bring no
+        improvement.
+    folds : int, optional
+        The number of cross-validation folds. The default is 5.
+    choose_ridge : bool or iterable of float, default=False
+        Whether to choose the ridge penalty too. True compares a default grid, and a list compares
+        the values in it.
+    weights : array-like of shape (n, d), optional
+        A weight for each cell of `X`.
+    out : str or path-like, optional
+        A folder in which to write the tables and the figure.
+
+    Returns
+    -------
+    RankChoice
+        The recommended rank, and the result of each criterion.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 2)).repeat(4, axis=1) + rng.normal(size=(300, 8))
+    >>> lk.choose_rank(lk.PCA(), X).recommended
+    2
     """
     if not isinstance(estimator, Estimator):
         raise TypeError(
-            f"estimator must be one of latentkit's, such as PCA(), and is {estimator!r}"
+            f"estimator must be a latentkit estimator, such as PCA(), but it is {estimator!r}"
         )
     if isinstance(choose_ridge, Iterable):
         ridges: list[float] | None = [_checks.number("choose_ridge", r) for r in choose_ridge]

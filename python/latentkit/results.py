@@ -18,34 +18,61 @@ __all__ = ["Results", "merge", "read_results"]
 
 
 class Results:
-    """A study's tables, as in the CSV files of the same names. A table that it lacks is empty.
+    """The tables and figures of a simulation study. Print it for a summary.
 
-    A shard has only `replicates`, `estimates`, `warnings`, `failures` and `timings`.
+    You get one from `run_study`, `Study.run`, `read_results` or `merge`. Each table has the
+    contents of the CSV file of the same name in the study's folder. A table that does not apply to
+    the study is empty. The results of a single shard have only `replicates`, `estimates`,
+    `warnings`, `failures` and `timings`.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        The mean of each metric, its Monte Carlo standard error (`mcse`) and its quantiles, for each
+        scenario, sample size and estimator.
+    replicates : DataFrame
+        The value of each metric for each fit.
+    verdicts : DataFrame
+        Whether each error tends to zero as n grows, with the slope of log error against log n.
+    theory : DataFrame
+        The asymptotic theory of each estimator, as `plan_study` returns it.
+    differences : DataFrame
+        The paired differences between estimators on the same data sets.
+    performance : DataFrame
+        The bias, coverage and other performance measures of each estimand.
+    families : DataFrame
+        The same measures, averaged over each family of estimands, such as all the loadings.
+    estimates : DataFrame
+        Each fit's estimate of each estimand, with its true value, standard error and interval.
+    warnings : DataFrame
+        The warnings of each fit.
+    failures : DataFrame
+        The fits that failed or were skipped. If your code raised an exception, the column `reason`
+        contains its traceback.
+    timings : DataFrame
+        The time of each fit in seconds.
+    figures : dict of Figure
+        The main figure, under the key `figure`. Where they apply, there are also `zipper` (the
+        confidence intervals), `time` (the first metric against the time of a fit) and `agreement`
+        (each fit's MCC against its agreement with refits).
+    rows_agree : bool or None
+        For a repeat of a stored run, whether the new results equal the stored ones up to rounding
+        error. For any other run it is None.
     """
 
     summary: pd.DataFrame
-    """Each metric's mean, its Monte Carlo error and quantiles, by scenario, size and estimator."""
     replicates: pd.DataFrame
-    """The value of each metric for each fit."""
     verdicts: pd.DataFrame
-    """Whether each error converges, with the slope of its logarithm against that of n."""
     theory: pd.DataFrame
-    """Each estimator's limit, variance, efficiency and rows needed, as from `plan_study`."""
     differences: pd.DataFrame
-    """The paired differences between estimators on the same data sets."""
     performance: pd.DataFrame
-    """The bias, coverage and other performance measures of each estimand."""
     families: pd.DataFrame
-    """Those measures over each family of estimands, such as all the loadings."""
     estimates: pd.DataFrame
     warnings: pd.DataFrame
     failures: pd.DataFrame
-    """The failed and skipped fits. The `reason` has the traceback of an exception."""
     timings: pd.DataFrame
     figures: dict[str, Figure]
-    """The `figure` of the results, and where they apply `zipper`, `time` and `agreement`."""
     rows_agree: bool | None
-    """For a repeat of a stored run, whether the rows are the stored ones, at least to rounding."""
 
     def __init__(self, *folders: Path, report: _native.Report) -> None:
         """Reads each table from the first of the `folders` that has it."""
@@ -65,28 +92,60 @@ class Results:
 
     @property
     def figure(self) -> Figure:
-        """A panel for each scenario and metric, with a curve for each estimator."""
+        """The main figure, with a panel per scenario and metric and a curve per estimator."""
         return self.draw()
 
     def draw(self, kind: str = "figure", **options: Any) -> Figure:
-        """One of the `figures`, with any keys of a study file's `[figure]` in place of the study's.
+        """Return one of the study's figures, optionally with other contents or another style.
 
-        For example, `draw(metrics=["coverage"], width="3.3in", title=False)`.
+        Parameters
+        ----------
+        kind : {"figure", "zipper", "time", "agreement"}, default="figure"
+            Which of the `figures` to return.
+        **options
+            Any keys of the `[figure]` table of a study file, such as `metrics=["coverage"]`,
+            `width="3.3in"` or `title=False`. They override the study's own. Results that were
+            pickled do not accept options.
+
+        Returns
+        -------
+        Figure
+            The figure.
         """
         figures = self._figures(options) if options else self.figures
         if not figures:
-            raise ValueError("a shard has no figure; `merge` joins the shards")
+            raise ValueError("a single shard has no figures; combine the shards with `merge` first")
         if kind not in figures:
-            raise ValueError(f"kind must be one of {', '.join(figures)} here, and is {kind!r}")
+            raise ValueError(
+                f"there is no figure {kind!r}; kind must be one of {', '.join(figures)}"
+            )
         return figures[kind]
 
     def plot(self, kind: str = "figure", *, ax: Any = None, **options: Any) -> Any:
-        """Draws the figure that `draw` gives with Matplotlib, as `Figure.plot` does."""
+        """Draw one of the study's figures with Matplotlib.
+
+        Parameters
+        ----------
+        kind : {"figure", "zipper", "time", "agreement"}, default="figure"
+            Which of the `figures` to draw.
+        ax : Axes or sequence of Axes, optional
+            One Matplotlib `Axes` for each panel. By default a new figure is created.
+        **options
+            As for `draw`.
+
+        Returns
+        -------
+        Axes or ndarray of Axes
+            The axes that were drawn on.
+        """
         return self.draw(kind, **options).plot(ax)
 
     def _figures(self, options: dict[str, Any]) -> dict[str, Figure]:
         if self._report is None:
-            raise ValueError("pickled results cannot be drawn again; use `read_results`")
+            raise ValueError(
+                "the figures of pickled results cannot be changed; "
+                "open the study's folder with `read_results` instead"
+            )
         figures = self._report.figures(options_as_json(options))
         return {name: Figure(figure) for name, figure in figures}
 
@@ -99,7 +158,18 @@ class Results:
 
 
 def read_results(folder: str | os.PathLike[str]) -> Results:
-    """The results of a finished run in `folder`, which is left as it is."""
+    """Read the results of a finished study from its folder.
+
+    Parameters
+    ----------
+    folder : str or path-like
+        The output folder of a run, from Python or from the command line. It is not modified.
+
+    Returns
+    -------
+    Results
+        The tables and figures.
+    """
     os.stat(folder)
     with folder_or_scratch(None) as scratch:
         report = call(lambda _: _native.read_results(folder, scratch), "reading", 0)
@@ -112,13 +182,25 @@ def merge(
     *,
     assume_unchanged: bool = False,
 ) -> Results:
-    """Joins the folders of all the `shards` of a run, and writes the whole to `out`.
+    """Combine the shards of a study that was run in parts with the option `shard`.
 
-    Shards are refused unless they are known to come from the same code and values.
-    `assume_unchanged=True` accepts what cannot be verified.
+    Parameters
+    ----------
+    shards : iterable of str or path-like
+        The output folders of all the shards.
+    out : str or path-like, optional
+        The folder in which to write the combined results. By default no files are kept.
+    assume_unchanged : bool, default=False
+        By default it is an error if latentkit cannot verify that all the shards were run with the
+        same code and values. Pass True if you know that they were.
+
+    Returns
+    -------
+    Results
+        The results of the whole study.
     """
     if isinstance(shards, str | os.PathLike):
-        raise TypeError(f"shards must be a list of folders, and is {shards!r}")
+        raise TypeError(f"shards must be a list of folders, but it is {shards!r}")
     paths = [Path(shard) for shard in shards]
     assumed = _checks.flag("assume_unchanged", assume_unchanged)
     with folder_or_scratch(out) as folder:

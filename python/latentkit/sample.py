@@ -21,39 +21,68 @@ def _finite_matrix(data: Any, name: str, height: int, width: int | None) -> Arra
     matrix = as_matrix(data, name)
     rows, columns = matrix.shape
     if rows != height or width not in (None, columns):
-        raise ValueError(f"{name} is {rows} × {columns}, and {height} × {width or 'k'} is needed")
+        raise ValueError(f"{name} is {rows} × {columns}, but it must be {height} × {width or 'k'}")
     if not np.isfinite(matrix).all():
-        raise ValueError(f"{name} has a value that is not finite")
+        raise ValueError(f"{name} contains NaN or an infinite value")
     return matrix
 
 
 @dataclass(eq=False)
 class Sample:
-    """One data set and its truth. Estimators are given the values, weights and targets only."""
+    """One simulated data set, together with the truth that generated it.
+
+    A scenario function of a `Study` returns a `Sample`. Estimators see only `values`, `weights` and
+    `targets`. Give whichever parts of the truth your metrics need. Each parameter is also an
+    attribute. If `values` is a pandas data frame, other data frames are matched to it by label.
+
+    Parameters
+    ----------
+    values : array-like of shape (n, d)
+        The observations. NaN marks a missing value.
+    basis : array-like of shape (d, k), optional
+        A matrix whose columns span the true subspace. The metric `subspace_error` needs it.
+    loadings : array-like of shape (d, k), optional
+        The true loadings, for latent variables of variance 1. They are also the default `basis`.
+    latents : array-like of shape (n, k), optional
+        The true latent variables.
+    weights : array-like of shape (n, d), optional
+        A weight for each cell.
+    targets : array-like of shape (n, tasks), optional
+        The targets, for supervised estimators.
+    held_out : Sample, optional
+        A test set with its own `latents` and `targets`. The metrics `mcc`, `latent_r2`, `r2` and
+        `accuracy` are computed on it.
+    independent : Sample, optional
+        A test set whose latent variables are independent, for the metric `mcc_independent`.
+    rank : int, optional
+        The rank that the estimators should fit. It is needed only if you give none of `basis`,
+        `loadings` and `latents`.
+    parameters : dict, optional
+        The true values of parameters by name, each a number or an array. They are compared with the
+        estimates of the same names.
+    truth : object, optional
+        Anything else that your own metrics need.
+
+    Examples
+    --------
+    >>> def draw(n, rng):
+    ...     loadings = np.ones((5, 1))
+    ...     values = rng.normal(size=(n, 1)) @ loadings.T + rng.normal(size=(n, 5))
+    ...     return lk.Sample(values, loadings=loadings)
+    """
 
     values: Any
-    """The n × d observations. NaN is a missing cell."""
     _: KW_ONLY
     basis: Any = None
-    """d × k, spanning the true subspace, for `subspace_error`."""
     loadings: Any = None
-    """d × k, of latents of variance 1. They serve as the basis too."""
     latents: Any = None
-    """The n × k true latents."""
     weights: Any = None
-    """The n × d weights of the cells."""
     targets: Any = None
-    """The n × tasks labels, for the supervised estimators."""
     held_out: "Sample | None" = None
-    """Fresh rows with their latents and targets, for `mcc`, `latent_r2`, `r2` and `accuracy`."""
     independent: "Sample | None" = None
-    """Fresh rows whose latents are independent, for `mcc_independent`."""
     rank: int | None = None
-    """The rank to ask of the estimators, if no matrix here shows it."""
     parameters: Mapping[str, Any] | None = None
-    """True numbers or arrays by name, to compare with the estimates of the same names."""
     truth: Any = None
-    """Anything else that your metrics need."""
 
     def __post_init__(self) -> None:
         self._column_names = column_names(self.values, "values")
@@ -76,7 +105,7 @@ class Sample:
         for name in ("held_out", "independent"):
             other = getattr(self, name)
             if other is not None and not (isinstance(other, Sample) and other.values.shape[1] == d):
-                raise ValueError(f"{name} must be a Sample with the same {d} columns")
+                raise ValueError(f"{name} must be a Sample with the same {d} columns as `values`")
             if other is not None:
                 setattr(self, name, other._with_columns_of(self, name))
 
@@ -113,11 +142,21 @@ class Sample:
 
 @dataclass(frozen=True)
 class Metric:
-    """A function `score(fit, sample)`, with the value that it should tend to and its axis label."""
+    """A metric of your own for a `Study`, with its ideal value and its axis label.
+
+    Parameters
+    ----------
+    score : callable
+        A function `score(fit, sample)` of the fitted estimator and the `Sample`. It returns a
+        number, or None if the metric does not apply to this fit.
+    goal : {"zero", "one"}, optional
+        The value that the metric tends to for a consistent estimator. If you give it, the study
+        reports whether the metric converges to that value.
+    label : str, optional
+        The axis label in figures. The default is the metric's name.
+    """
 
     score: Callable[[Any, Sample], float | None]
     _: KW_ONLY
     goal: Literal["zero", "one"] | None = None
-    """The value that it should tend to. A metric that has one gets verdicts."""
     label: str | None = None
-    """Its name on an axis."""

@@ -21,12 +21,29 @@ Score = Callable[[Any, Sample], float | None] | Metric
 
 
 def study_names() -> list[str]:
-    """The names of the studies that come with latentkit."""
+    """List the named studies, which are the studies that come with latentkit.
+
+    Returns
+    -------
+    list of str
+        The names, which `run_study`, `plan_study` and `study_text` accept.
+    """
     return _native.study_names()
 
 
 def study_text(name: str) -> str:
-    """A named study as TOML, ready to edit and run."""
+    """Return the study file of a named study, so that you can edit it and run your own version.
+
+    Parameters
+    ----------
+    name : str
+        One of the names from `study_names`.
+
+    Returns
+    -------
+    str
+        The text of the file, in TOML.
+    """
     return _native.study_text(name)
 
 
@@ -36,31 +53,52 @@ def run_study(
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> Results:
-    """Runs a named study or a study file, as `latentkit study run` does.
-
-    Given the folder of a run, it repeats that run with the settings that its manifest resolved,
-    and `rows_agree` of the results says whether the rows are the stored ones.
+    """Run a named study or a study file, as the command `latentkit study run` does.
 
     Parameters
     ----------
-    out : path, optional
-        The folder for the results. A run that finds its own earlier rows there carries on.
-    quick : bool
-        Run the study's small version.
-    sizes, replicates, seed : optional
-        In place of the study's own.
+    study : str or path-like
+        One of the names from `study_names`, the path of a study file, or the output folder of an
+        earlier run. A folder is run again with the settings that it recorded, and
+        `Results.rows_agree` says whether the results are the same.
+    out : str or path-like, optional
+        The folder in which to write the results. If it contains an interrupted run of the same
+        study, the run resumes. By default no files are kept.
+    quick : bool, default=False
+        Whether to run the small version of the study, which its file defines.
+    sizes : iterable of int, optional
+        The sample sizes to use instead of the study's own.
+    replicates : int, optional
+        The number of replicates to use instead of the study's own.
+    seed : int, optional
+        The random seed to use instead of the study's own.
     only : dict, optional
-        Keep the rows that have this value, or one of these values, in each column named.
-    keep_estimates : bool
-        Store each fit's loadings, basis and other estimates.
-    allow_commands : bool
-        Start the outside programs that the file names. Only for a file that you trust.
-    assume_unchanged : bool
-        Assume that what made the folder's rows is unchanged, where that cannot be verified.
-    shard : (index, count), optional
-        Run only this part, counted from 0. `merge` joins the parts.
+        Restricts the run to a part of the study. Each key is a column of the results, and each
+        value is the value or list of values to keep, as in `{"estimator": ["pca", "wlra"]}`.
+    keep_estimates : bool, default=False
+        Whether to store the loadings, the basis and the other estimates of every fit.
+    allow_commands : bool, default=False
+        Whether to start the external programs that the study file names. Allow this only for a file
+        that you trust.
+    assume_unchanged : bool, default=False
+        By default, results that are already in `out` are reused only if latentkit can verify that
+        the code that produced them has not changed. Pass True if you know that it has not.
+    shard : tuple of (index, count), optional
+        Splits the study into `count` parts and runs only the part `index`, counted from 0. It
+        requires `out`. Combine the parts with `merge`.
     n_jobs : int, optional
-        Replicates run at once. The rows do not depend on it.
+        The number of replicates to run in parallel. The default is `OMP_NUM_THREADS` if that is
+        set, and otherwise the number of cores. It does not affect the results.
+
+    Returns
+    -------
+    Results
+        The tables and figures.
+
+    Examples
+    --------
+    >>> results = lk.run_study("unequal-noise", quick=True)
+    >>> means = results.summary[["scenario", "n", "estimator", "mean"]]
     """
     return run(_source(study), Parts(), out, options)
 
@@ -72,12 +110,29 @@ def plan_study(
     out: str | os.PathLike[str] | None = None,
     **options: Unpack[Options],
 ) -> pd.DataFrame:
-    """The theory of a named study or a study file, as `latentkit study plan` gives it.
+    """Compute the asymptotic theory of a study's estimators, without running any replicates.
 
-    The frame is `theory.csv`: each estimator's limit, variance, Cramér–Rao bound and efficiency,
-    and the rows that it needs for a mean `error`, which is 0.05 by default. `rows_needed` is NaN if
-    no n is enough. `attrs["report"]` says why any other value is NaN. The other options are those
-    of `run_study`.
+    This does the same as the command `latentkit study plan`.
+
+    Parameters
+    ----------
+    study : str or path-like
+        One of the names from `study_names`, or the path of a study file.
+    error : float, optional
+        The mean error for which to compute the required sample size. The default is 0.05.
+    out : str or path-like, optional
+        A folder in which to write the table as `theory.csv`.
+    **options
+        The options of `run_study`, except `shard`.
+
+    Returns
+    -------
+    DataFrame
+        One row for each scenario and estimator. `limit` is the error as n tends to infinity, and
+        `variance` is the asymptotic variance. `bound` is the Cramér–Rao bound, and `efficiency` is
+        `bound` divided by `variance`. `rows_needed` is the sample size at which the mean error is
+        `error`, or NaN if no sample size is large enough. The text in the frame's `attrs["report"]`
+        explains any other NaN.
     """
     return plan(_source(study), Parts(), error, out, options)
 
@@ -92,25 +147,75 @@ def _source(study: str | os.PathLike[str]) -> tuple[str, str]:
 
 
 class Study:
-    """A study of your own: scenarios × sizes × replicates × estimators.
+    """A simulation study that can use your own Python functions and estimators.
+
+    For each scenario and sample size, the study simulates `replicates` data sets. It fits every
+    estimator to each data set, and evaluates every metric on each fit. Call `run` to start it.
 
     Parameters
     ----------
+    name : str
+        The name of the study, which appears in its results.
+    sizes : iterable of int
+        The sample sizes n.
+    replicates : int
+        The number of data sets for each scenario and sample size.
     scenarios : dict
-        By name, a function `draw(n, rng)` that returns a `Sample`, or the keys of a study file's
-        `[[scenario]]`. A function that takes `truth_rng` gets a generator that changes with the
-        replicate and not with n. A function can be the `model` of such keys, and its further
-        keywords are then its parameters: `{"model": draw, "sweep": {"rho": [0, 0.5]}, "dim": 8}`.
+        The data-generating models by name. Each value has one of these forms:
+
+        - A function `draw(n, rng)` that returns a `Sample` of n rows. It must draw its random
+          numbers from `rng`, a NumPy `Generator`. It may also have the parameter `truth_rng`. That
+          generator differs between replicates but is the same for every n, so use it to draw true
+          parameters that should stay fixed as n grows.
+        - A dict with the keys of a `[[scenario]]` table in a study file.
+        - Such a dict whose `model` is your function. The function's other parameters can then be
+          set, varied with `sweep`, or made to grow with n with `per_n`. For example,
+          `{"model": draw, "dim": 8, "sweep": {"rho": [0, 0.5]}}` calls `draw` with `dim=8` and each
+          value of `rho`. A swept parameter becomes a column of the results.
     estimators : dict
-        By name, an estimator of latentkit's; any scikit-learn transformer; a function of the
-        values that returns a d × k basis, a dict of estimates or a fitted transformer, and that
-        may also take `rank`, `rng`, `y` and `weights`; or the keys of an `[[estimator]]`. The dict,
-        or a fit's `estimates_`, has numbers, arrays or `Estimate`s by name, such as `loadings`.
+        The estimators by name. Each value has one of these forms:
+
+        - One of latentkit's estimators, such as `PCA()`. Its rank defaults to the scenario's.
+          Preprocessing options, such as `standardize`, and `rotate` and `refits` are not allowed.
+        - The command-line name of an estimator, or a dict with the keys of an `[[estimator]]` table
+          in a study file.
+        - A scikit-learn transformer or pipeline. It is cloned for each fit, and is given the
+          sample's targets as `y` if there are any. A `random_state` of None is replaced by a seed
+          for the replicate. Its subspace is read from `loadings_`, `mixing_` or `components_`, and
+          its scores come from `transform`. A pipeline has scores but no subspace.
+        - A function of the n × d array of observations. It may also have the parameters `rank`,
+          `rng`, `y` and `weights`. It returns a d × k basis, a fitted transformer, or a dict of
+          estimates.
+
+        A dict of estimates maps names to numbers, arrays or `Estimate` objects. A fitted object can
+        provide one as its attribute `estimates_`. Each estimate is compared with the entry of the
+        same name in the sample's `parameters`. An estimate named `loadings` is compared with the
+        sample's loadings. Either `loadings` or `basis` defines the estimated subspace.
     metrics : dict or list, optional
-        A dict has functions `score(fit, sample)` or `Metric`s by name, and `subspace_error` is
-        added if the samples have a basis. A list has built-in names and functions, and is all.
+        What to measure on each fit. The default is `subspace_error`.
+
+        - A dict maps names to functions `score(fit, sample)` or to `Metric` objects. The study also
+          measures `subspace_error` if the samples have a true basis.
+        - A list contains names of built-in metrics, functions or `Metric` objects. The study
+          measures only what is in the list.
     **keys
         Any other top-level keys of a study file, such as `seed`, `title`, `align` and `figure`.
+
+    Examples
+    --------
+    >>> def draw(n, rng):
+    ...     loadings = np.ones((5, 1))
+    ...     values = rng.normal(size=(n, 1)) @ loadings.T + rng.normal(size=(n, 5))
+    ...     return lk.Sample(values, loadings=loadings)
+    >>> study = lk.Study(
+    ...     "one-factor",
+    ...     sizes=[100, 400, 1600],
+    ...     replicates=10,
+    ...     scenarios={"equal-noise": draw},
+    ...     estimators={"pca": lk.PCA()},
+    ... )
+    >>> study.run().summary["n"].tolist()
+    [100, 400, 1600]
     """
 
     def __init__(
@@ -126,7 +231,7 @@ class Study:
     ) -> None:
         for what, parts in (("scenarios", scenarios), ("estimators", estimators)):
             if not (isinstance(parts, Mapping) and all(isinstance(key, str) for key in parts)):
-                raise TypeError(f"{what} must be a dict by name, and is {parts!r}")
+                raise TypeError(f"{what} must be a dict with string keys, but it is {parts!r}")
         self.name = name
         self.sizes = parse_sizes(sizes)
         self.replicates = _checks.count("replicates", replicates)
@@ -137,12 +242,44 @@ class Study:
         self.keys = keys
 
     def run(self, out: str | os.PathLike[str] | None = None, **options: Unpack[Options]) -> Results:
-        """Runs it, with the options of `run_study`.
+        """Run the study.
 
-        An exception in one of your functions is a failed row, whose traceback is in `failures`.
-        A folder's rows are refused unless your functions, and the values that they use, are known
-        to be unchanged. A value that cannot be hashed, such as a lock or an open file, counts as
-        changed, and `assume_unchanged=True` overrides that.
+        Parameters
+        ----------
+        out : str or path-like, optional
+            The folder in which to write the results. If it contains an interrupted run of the same
+            study, the run resumes. By default no files are kept.
+        **options
+            The options of `run_study`, such as `replicates`, `shard` and `n_jobs`.
+
+        Returns
+        -------
+        Results
+            The tables and figures.
+
+        Notes
+        -----
+        If one of your functions raises an exception, that fit is recorded as failed and the study
+        continues. The traceback is in `Results.failures`. If your estimator issues scikit-learn's
+        `ConvergenceWarning`, the fit gets the status `iteration-limit`. The recorded time of a fit
+        covers only the call of your estimator. BLAS runs on one thread, so that the results do not
+        depend on the number of cores.
+
+        A run that lasts longer than a second moves to `n_jobs` worker processes, which give the
+        same results. Your functions instead run one call at a time, on the thread that called
+        `run`, in any of these cases:
+
+        - You pass `n_jobs=1`.
+        - The functions cannot be pickled.
+        - They modify a value that they read, for example by appending to a global list.
+        - A worker process does not reproduce the first replicate.
+
+        The folder `out` keeps a copy of your script, and its report shows your functions and the
+        package versions. The folder also keeps hashes of each function's code and of the values and
+        package versions that the function uses. A later run reuses the stored results only if it
+        can verify that these are unchanged. Changes that a run itself makes, such as filling a
+        cache, are ignored. A value that cannot be pickled, such as a lock or an open file, cannot
+        be verified. Pass `assume_unchanged=True` if you know that it has not changed.
         """
         return self._run(None, out, options)
 
@@ -153,7 +290,24 @@ class Study:
         error: float | None = None,
         **options: Unpack[Options],
     ) -> pd.DataFrame:
-        """Its theory, as `plan_study` gives it. Your functions are called on a few large samples."""
+        """Compute the asymptotic theory of the estimators, without running any replicates.
+
+        Your functions are called on a few large samples.
+
+        Parameters
+        ----------
+        out : str or path-like, optional
+            A folder in which to write the table as `theory.csv`.
+        error : float, optional
+            The mean error for which to compute the required sample size. The default is 0.05.
+        **options
+            The options of `run_study`, except `shard`.
+
+        Returns
+        -------
+        DataFrame
+            The table that `plan_study` describes.
+        """
         parts = Parts()
         try:
             return plan(("json", self._as_json(parts)), parts, error, out, options)
@@ -166,9 +320,23 @@ class Study:
         out: str | os.PathLike[str] | None = None,
         **options: Unpack[Options],
     ) -> Results:
-        """Repeats the run in `folder` with this study's functions, and that run's settings.
+        """Run a stored study again, to check that its results can be reproduced.
 
-        `rows_agree` of the results says whether the rows are the stored ones.
+        The settings come from the stored run, and the Python functions come from this study.
+
+        Parameters
+        ----------
+        folder : str or path-like
+            The output folder of the earlier run.
+        out : str or path-like, optional
+            The folder in which to write the new results. By default no files are kept.
+        **options
+            The options of `run_study`.
+
+        Returns
+        -------
+        Results
+            The new results. Their `rows_agree` says whether they equal the stored ones.
         """
         os.listdir(folder)
         return self._run(os.fspath(folder), out, options)
@@ -197,7 +365,7 @@ class Study:
     def _scenario_entry(self, key: str, given: Any, parts: Parts) -> dict[str, Any]:
         """The `[[scenario]]` table for `given`. A function is added to `parts`."""
         if not (isinstance(given, Mapping) or callable(given)):
-            raise TypeError(f"scenario {key!r} must be a function or a dict, and is {given!r}")
+            raise TypeError(f"scenario {key!r} must be a function or a dict, but it is {given!r}")
         entry = (
             {**given, "name": key} if isinstance(given, Mapping) else {"name": key, "model": given}
         )
@@ -230,9 +398,11 @@ class Study:
             if isinstance(metric, str) and metric == key:
                 continue
             if not (callable(metric) or isinstance(metric, Metric)):
-                raise TypeError(f"metric {key!r} must be a function or a Metric, and is {metric!r}")
+                raise TypeError(
+                    f"metric {key!r} must be a function or a Metric, but it is {metric!r}"
+                )
             if key in _native.metric_names():
-                raise ValueError(f"metric {key!r} has the name of a built-in one; give it another")
+                raise ValueError(f"metric {key!r} has the name of a built-in metric; rename it")
             described = Metric(metric) if callable(metric) else metric
             parts.metrics.append(MetricAdapter(key, described, parts.dispatcher))
         names = [key for key, _ in named]
@@ -261,11 +431,15 @@ def _estimator_entry(key: str, given: Any, parts: Parts) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {"name": key, **given, "id": key}
     if isinstance(given, type):
-        raise TypeError(f"estimator {key!r} is a class; give an instance, {given.__name__}()")
+        raise TypeError(
+            f"estimator {key!r} is a class; give an instance, such as {given.__name__}()"
+        )
     if isinstance(given, Estimator) and type(given).__module__ == "latentkit":
         return _built_in_entry(key, given)
     if not (callable(given) or hasattr(given, "fit")):
-        raise TypeError(f"estimator {key!r} must be a transformer or a function, and is {given!r}")
+        raise TypeError(
+            f"estimator {key!r} must be a transformer or a function, but it is {given!r}"
+        )
     parts.estimators.append(EstimatorAdapter(key, given, parts.dispatcher))
     return {"name": parts.estimators[-1].name, "id": key}
 
@@ -278,8 +452,8 @@ def _built_in_entry(key: str, estimator: Estimator) -> dict[str, Any]:
         is_supported = setting.name in ("bootstrap", "random_state", "n_jobs")
         if not is_supported and given[setting.name] != setting.default:
             raise ValueError(
-                f"estimator {key!r}: a study scores fits in the scenario's own units and axes, "
-                f"so it does not take {setting.name}"
+                f"estimator {key!r}: {setting.name} cannot be used in a study, which compares each "
+                "fit with the truth in the scenario's own units and axes; remove it"
             )
     return {
         "name": described.name,

@@ -42,6 +42,9 @@ pub(crate) struct ArmTheory {
 pub(crate) struct MetricTheory {
     /// The metric's distance from its goal as n → ∞, if that is certain enough to decide a verdict.
     pub limit: Option<f64>,
+    /// The standard error of that limit, if it is positive and comes from samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit_se: Option<f64>,
     /// An entry for each size, or none at all.
     pub predictions: Vec<Option<Prediction>>,
 }

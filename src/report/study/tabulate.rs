@@ -254,8 +254,12 @@ fn format_verdict(verdict: &Verdict<'_>) -> [String; 4] {
             round(verdict.slope_high)
         )
     };
+    let limit = verdict.limit.map(|limit| match verdict.limit_se {
+        Some(error) => format_estimate(limit, error),
+        None => significant(limit, 4),
+    });
     [
-        verdict.limit.map(|limit| significant(limit, 4)).unwrap_or_default(),
+        limit.unwrap_or_default(),
         slope,
         format!("{}{}", verdict.conclusion, if verdict.caveats.is_empty() { "" } else { "*" }),
         verdict.expected.map(|expected| expected.to_string()).unwrap_or_default(),

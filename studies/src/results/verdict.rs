@@ -48,6 +48,8 @@ pub struct Verdict<'a> {
     pub expected: Option<Conclusion>,
     /// The error as n → ∞, where that is known.
     pub limit: Option<f64>,
+    /// The standard error of that limit, if it was estimated from large samples.
+    pub limit_se: Option<f64>,
     /// The reasons to distrust the conclusion.
     pub caveats: Vec<Caveat>,
 }
@@ -211,6 +213,7 @@ impl<'a> Series<'a> {
             is_decided_by_limit: by_limit.is_some(),
             expected: self.arm().expected,
             limit,
+            limit_se: self.theory().and_then(|theory| theory.limit_se),
             caveats,
         })
     }

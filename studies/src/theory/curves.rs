@@ -93,13 +93,14 @@ fn describe_metric(
     request: &Request<'_>,
 ) -> Result<MetricTheory> {
     let limit = metric.limit(distribution)?;
+    let limit_error = distribution.limit_error(metric.function)?;
+    let is_certain = distribution.limit == Limit::Certain;
     let mut theory = MetricTheory {
-        limit: (distribution.limit == Limit::Certain).then_some(limit),
+        limit: is_certain.then_some(limit),
+        limit_se: (is_certain && limit > 0.0 && limit_error > 0.0).then_some(limit_error),
         predictions: Vec::new(),
     };
     let Some(variance) = distribution.total_variance() else { return Ok(theory) };
-    let limit_error =
-        if distribution.is_biased { distribution.limit_error(metric.function)? } else { 0.0 };
     for &n in request.sizes {
         let MetricMoments { mean, deviation, between_truths } =
             distribution.at_size(metric.function, n as f64)?;
@@ -107,12 +108,15 @@ fn describe_metric(
         let simulation_error = deviation / (request.replicates as f64).sqrt();
         // The limit matters in proportion to its share of the error.
         let from_limit = limit_error * (limit / error).min(1.0);
+        // A limit that is stated as 0 can hide a bias as large as its own standard error.
+        let from_hidden_bias =
+            if distribution.is_biased { 0.0 } else { error.hypot(limit_error) - error };
         let is_precise = from_limit <= simulation_error
             && between_truths <= simulation_error.max(MAX_RELATIVE_UNCERTAINTY * error);
         theory.predictions.push(is_precise.then(|| Prediction {
             mean,
             deviation,
-            standard_error: from_limit.hypot(between_truths),
+            standard_error: (from_limit + from_hidden_bias).hypot(between_truths),
             is_asymptotic: !distribution.drifts
                 && variance / n as f64 <= MAX_SAMPLING_ERROR.powi(2),
         }));

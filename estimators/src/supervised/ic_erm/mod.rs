@@ -67,7 +67,9 @@ impl Estimator for IcErm {
     }
 
     fn assumes(&self) -> &str {
-        "Independent, non-Gaussian latents, mixed by an invertible function that the encoder can undo, into as many columns or into more and noisy ones; labels linear or logistic in them. With fewer tasks than latents, recovery rests on the encoder's form too."
+        "The latents are independent and not Gaussian. An invertible function that the encoder can undo mixes \
+        them into as many columns, or into more columns with noise. The labels are linear or logistic in the \
+        latents. With fewer tasks than latents, recovery also depends on the form of the encoder."
     }
 
     fn citation(&self) -> &str {
@@ -187,7 +189,7 @@ impl IcErm {
         }
         if run.hit_depth_limit {
             let detail = format!(
-                "the encoder was still gaining from more layers at its limit of {}",
+                "the encoder reached its limit of {} layers while more layers were still improving the objective",
                 self.max_depth
             );
             let remedies = [Remedy::increase("max_depth")];

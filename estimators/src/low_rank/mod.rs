@@ -4,6 +4,10 @@
 //! `dense` or the `sparse` solver, which have their starts, ridge search and checks in `shared`. The result
 //! is a `factorisation`, under which `scoring` solves new rows. Where cells are missing, `regularisation`
 //! chooses the ridge and `imputation` attaches a `posterior`.
+//!
+//! All five fit k scores to the d cells of each row. Except under the squared error, this causes a
+//! bias that shrinks with more columns but not with more rows. `psi` computes the criterion that
+//! shows this.
 
 mod absolute_loss;
 mod dense;

@@ -2,6 +2,9 @@
 //!
 //! Both minimise Σ Wᵢⱼ(Yᵢⱼ − Xᵢⱼ)² + (ridge/2)(‖U‖² + ‖V‖²) over X = 1bᵀ + UVᵀ. U holds the scores, and
 //! "the columns" are the loadings V and the intercepts b.
+//!
+//! Alternating least squares is slow in narrow valleys of the objective. EM is slow when the
+//! weights differ widely.
 
 use faer::Mat;
 

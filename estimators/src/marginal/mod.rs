@@ -5,6 +5,26 @@
 //! quadrature, or hands it to `approximate`. `parameters` has the layout of the vector that is optimised.
 //!
 //! A *learned latent* is one whose distribution is estimated from the data, as a Gaussian mixture.
+//!
+//! The rows are first collapsed to their distinct patterns. Complete Gaussian columns under a
+//! normal latent need only their correlations, and `factor_analysis` fits them. Otherwise the
+//! slopes start from the correlations, and L-BFGS optimises all parameters together. A fit that
+//! estimates the latent's distribution starts from the fit under a normal latent.
+//!
+//! The integral over the latent is computed in one of four ways.
+//!
+//! - One evenly spaced grid serves data that is all binary or all Poisson at ranks 1 to 3, as long
+//!   as it is the cheaper method. That requires wide posteriors.
+//! - An exact rule serves Gaussian columns with missing cells under a normal latent.
+//! - Gauss-Hermite rules around each row's mode serve smooth families at rank 1, and at rank 2
+//!   under a normal latent. They also serve narrow posteriors of binary or Poisson data under a
+//!   learned latent.
+//! - Scrambled Sobol points around each row's mode serve all other cases. The reported
+//!   log-likelihood is then computed on new points, which the search has not used.
+//!
+//! The time grows as the number of patterns times the number of nodes. A steep slope or a learned
+//! latent needs many nodes. The likelihood of a learned latent also has local optima that are a few
+//! units of log-likelihood apart.
 
 mod adaptive;
 mod approximate;

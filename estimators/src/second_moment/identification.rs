@@ -3,6 +3,9 @@
 //!
 //! A solution minimises the squared off-diagonal entries of S − LLᵀ from one start. The communality
 //! of column j is ‖lⱼ‖², the part of its variance that the factors explain.
+//!
+//! For d columns and rank k, the condition (d − k)² ≥ d + k is necessary. A sufficient condition is
+//! that, after any one row of L is deleted, two disjoint sets of rows remain that each have rank k.
 
 use faer::{Mat, MatRef};
 

@@ -1,4 +1,17 @@
 //! Estimators that use the data only through its covariance.
+//!
+//! `pca` computes the leading eigenvectors of the covariance, and `variance_ignoring` and
+//! `hetero_pca` fit its off-diagonal entries. If cells are missing, the covariance is estimated
+//! first, by default with the EM algorithm in `em_covariance`.
+//!
+//! The variance-ignoring estimator first starts from the eigenvectors. Its further starts are
+//! random, and serve to find other local minima and other subspaces that fit equally well. From
+//! each start, `off_diagonal` minimises the objective without bounds. If that finds no minimum
+//! within the bounds on the noise variances, `bounded` continues within them. `wide` fits a
+//! complete table with far more columns than rows.
+//!
+//! HeteroPCA's updates converge only linearly. Under `iterations=auto`, the solver of the
+//! variance-ignoring estimator therefore finishes its fit.
 
 mod bounded;
 mod covariance;

@@ -3,6 +3,10 @@
 //! It minimises Σ wᵢⱼ loss(yᵢⱼ, xᵢⱼ) + (ridge/2)(‖U‖² + ‖V‖²) over X = offsets + 1bᵀ + UVᵀ by variable
 //! projection. Its unit of work is a pass over the data, which solves each row for its scores and then
 //! accumulates the gradient and the curvature of the columns' parameters. A loss plugs in as a [`Loss`].
+//!
+//! The normal equations of many rows come from one matrix product, of the cells' curvatures with
+//! the outer products of the loadings. For n rows, d columns and rank k, a pass takes O(n d k²)
+//! operations.
 
 mod checks;
 mod descent;

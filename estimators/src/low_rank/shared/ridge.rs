@@ -1,4 +1,10 @@
 //! The choice of the ridge: by the size of the noise, or by the loss on held-out cells.
+//!
+//! At a minimum, the penalty (ridge/2)(‖U‖² + ‖V‖²) equals the ridge times the sum of the singular
+//! values of UVᵀ. In an n × d table whose loss has derivatives of standard deviation σ, the largest
+//! singular value of the noise is about σ(√n + √d). A ridge of that size would remove a component
+//! of pure noise, and the automatic ridge is a quarter of it. A fixed ridge therefore becomes
+//! negligible as n grows, but the automatic ridge does not.
 
 use crate::core::{Error, Place, Remedy, Report, Result, Ridge, WarningKind};
 use crate::words::significant;

@@ -6,6 +6,15 @@
 //! are also independent and not Gaussian, ICA of it recovers them up to order and scale.
 //!
 //! The five estimators train the same network, and differ only in their `second_step`.
+//!
+//! The network is trained by stochastic gradient descent in single precision. Training runs all of
+//! its epochs, and keeps the one with the lowest validation loss. The batch normalisations are then
+//! folded into the linear layers, and the result is stored and applied in double precision. Every
+//! estimator except `erm` fits the head again after its second step.
+//!
+//! The rows are sorted before they are split, so their order cannot affect the fit. The paper
+//! allows one start of FastICA 30,000 iterations, whereas the default here is two starts of at most
+//! 2,000 iterations.
 
 mod axes;
 mod encoder;

@@ -12,6 +12,23 @@
 //! encoder can express g⁻¹. With fewer, recovery also rests on the encoder's form.
 //!
 //! With more columns than latents, x is first reduced to a code with a value for each latent.
+//!
+//! The task loss is the summed cross-entropy, or half the sum over the tasks of the log mean
+//! squared residual. At λ = 1 the objective is therefore the negative log-likelihood of x and y.
+//!
+//! A fit has four steps.
+//!
+//! 1. Some rows are set aside for validation, and FastICA whitens the inputs.
+//! 2. A layer is added to the encoder, and Adam trains all parameters for one stage. Before each
+//!    stage, FastICA separates latents that training has left mixed.
+//! 3. The layer is kept if it lowers the validation objective enough. Step 2 repeats until two
+//!    layers in a row fail to do so, or until the depth reaches `max_depth`.
+//! 4. A last stage fine-tunes the encoder. The latents are then standardised, and the head and the
+//!    densities are fitted again.
+//!
+//! `growth` implements one such run, and `multistart` chooses among several. Only the linear labels
+//! and a shallow encoder keep each latent linear in the true one. A depth that is far too high
+//! therefore lowers their correlation.
 
 mod coupling;
 mod density;

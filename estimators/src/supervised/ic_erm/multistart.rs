@@ -7,6 +7,13 @@
 //!
 //! A start has *failed* if its latents are dependent, or if the labels are not linear in them. Under
 //! `starts=auto` other kinds of start then follow.
+//!
+//! Those starts are tried in this order, for as long as the best run has failed.
+//!
+//! 1. A start through normal scores corrects latents that are independent, but are not those of the
+//!    labels.
+//! 2. A start with more weight on the labels helps if they were too weak to move the first layers.
+//! 3. A start with other random numbers can escape a poor local minimum.
 
 use super::dependence::pairwise_hsic;
 use super::diagnostics::are_dependent;

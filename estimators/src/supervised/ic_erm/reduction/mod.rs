@@ -1,5 +1,9 @@
 //! Dimension reduction from many noisy columns to a code with one value for each latent, which the
 //! invertible encoder can take. It is a linear projection, followed if need be by an autoencoder.
+//!
+//! The reduction is trained before the invertible encoder. Training both together, as a variational
+//! autoencoder, was no more accurate on the `sprites` data model. If there are only a few more
+//! columns than latents, the curvature of the mixing can be mistaken for noise.
 
 mod autoencoder;
 mod projection;

@@ -176,7 +176,7 @@ class Study:
         The estimators by name. Each value has one of these forms:
 
         - One of latentkit's estimators, such as `PCA()`. Its rank defaults to the scenario's.
-          Preprocessing options, such as `standardize`, and `rotate` and `refits` are not allowed.
+          It cannot use `rotate`, `refits` or preprocessing options such as `standardize`.
         - The command-line name of an estimator, or a dict with the keys of an `[[estimator]]` table
           in a study file.
         - A scikit-learn transformer or pipeline. It is cloned for each fit, and is given the

@@ -211,8 +211,9 @@ impl<'a> ClassifiedColumns<'a> {
         if let Some(j) = plan.roles.iter().position(|&role| role == ColumnRole::Id) {
             table.id_name = plan.named[j].then(|| plan.names[j].clone());
             table.remarks.push(format!("ids from {}", plan.label(j)));
+            // R and pandas write their row numbers under a blank name, so only a table without names is in doubt.
             if options.id.is_none()
-                && !plan.named[j]
+                && !plan.named.contains(&true)
                 && table.ids.as_ref().is_some_and(Ids::are_sequential)
             {
                 table.warnings.push(warning(j, "has no name and counts the rows"));

@@ -117,11 +117,12 @@ fn choose_sheet(workbook: &mut Workbook<'_>, wanted: Option<&str>) -> Result<Str
     let visible = sheets.clone().filter(|sheet| sheet.visible == SheetVisible::Visible);
     let visible: Vec<String> = visible.map(|sheet| sheet.name.clone()).collect();
     let not_chosen = |kind| {
+        // An option names only the data's sheet, and this form serves every file.
         let detail = format!(
-            "one of this workbook's sheets ({}) must be named: after the file as in FILE#SHEET, or for the data by an option",
+            "name one of this workbook's sheets ({}) after the file, as in FILE#SHEET",
             listed(&visible)
         );
-        ReadError::new(kind, detail).with_remedies([Remedy::option("sheet")])
+        ReadError::new(kind, detail)
     };
     if let Some(wanted) = wanted {
         let by_name = sheets

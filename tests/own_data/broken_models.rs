@@ -123,7 +123,7 @@ fn a_component_of_pure_rounding_is_named() {
     }
 }
 
-/// The warnings of these checks in `trials` fits of data from the estimator's own model.
+/// All the warnings in `trials` fits of data from the estimator's own model.
 fn false_alarms(name: &str, settings: &Settings, domain: Domain, trials: u64) -> Vec<String> {
     let (estimator, said) =
         (Catalogue::default().build(name, settings).unwrap(), Arc::new(Mutex::new(Vec::new())));
@@ -144,20 +144,8 @@ fn false_alarms(name: &str, settings: &Settings, domain: Domain, trials: u64) ->
             values = Mat::from_fn(n, k + 1, |i, j| values[(i, j)] * values[(i, j)].abs().sqrt());
         }
         let data = Source::new(Frame::new(values.as_ref())).prepare(&*estimator, &context).unwrap();
-        let Ok(model) = Model::fit(estimator.clone(), &data, k, &context) else { continue };
-        let of_checks = [
-            "far from the rest",
-            "neighbouring",
-            "reverse-keyed item",
-            "rounding of its last",
-            "rows are all",
-            "ratings",
-            "standard deviations out",
-        ];
-        let warnings = FitReport::new(&model, &data, None).warnings().into_iter();
-        said.lock().unwrap().extend(
-            warnings.filter(|warning| of_checks.iter().any(|words| warning.contains(words))),
-        );
+        let model = Model::fit(estimator.clone(), &data, k, &context).unwrap();
+        said.lock().unwrap().extend(FitReport::new(&model, &data, None).warnings());
     }
     said.lock().unwrap().clone()
 }

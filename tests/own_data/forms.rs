@@ -179,7 +179,7 @@ fn every_form_gives_the_clean_files_scores_in_fit_and_in_transform() {
     let [long, wide] = ["new.csv --long 1,2,3", "wide.csv"]
         .map(|form| crate::support::printed(&desk.run(&format!("transform 4 {form}")).succeeded()));
     crate::common::assert_close(long.as_ref(), wide.as_ref(), 1e-12);
-    desk.run("fit pca two.xlsx --rank 1").refused(&["--sheet", "`notes`, `data`"]);
+    desk.run("fit pca two.xlsx --rank 1").refused(&["FILE#SHEET", "`notes`, `data`"]);
 }
 
 #[test]

@@ -254,6 +254,14 @@ fn a_wrong_model_gets_robust_errors_and_a_warning() {
 }
 
 #[test]
+fn a_right_model_seldom_gets_that_warning_on_few_rows() {
+    let items = "observation = 'bernoulli-logit'; subspace = 'scattered'; dim = 24; rank = 2; slopes = [1, 1.5]";
+    let fits = (70..90).filter_map(|n| errors("marginal latent=normal", items, n, 2).ok());
+    let warned: Vec<bool> = fits.map(|errors| errors.warning().is_some()).collect();
+    assert!(warned.len() > 15 && !warned.contains(&true), "{warned:?}");
+}
+
+#[test]
 fn the_command_writes_the_errors_of_the_rotated_loadings() {
     let folder = tempfile::tempdir().unwrap();
     let sample = draw(FACTORS, 500, 0);

@@ -9,6 +9,10 @@ use crate::core::{Data, Fit, Place, Remedy, Warning, WarningKind};
 /// The level of the sign test, under which the loadings' signs are arbitrary.
 const SIGN_TEST_LEVEL: f64 = 0.02;
 
+/// A wrong key affects few items: at most this many, or one in every so many if that is more.
+const MAX_MINORITY: usize = 2;
+const ITEMS_PER_REVERSED: usize = 10;
+
 /// One item that has flipped the sign of the scores is reported on any test with this many items.
 const MIN_ITEMS: usize = 5;
 
@@ -35,7 +39,8 @@ pub(super) fn find_reversed_items(fit: &dyn Fit, data: &Data<'_>) -> Option<Warn
         .sum();
     let p_value = if is_flipped { binomial_tail } else { 2.0 * binomial_tail };
     let one_item_flips_scores = is_flipped && minority.len() == 1 && d >= MIN_ITEMS;
-    if minority.is_empty() || !(p_value < SIGN_TEST_LEVEL || one_item_flips_scores) {
+    let is_few = (1..=MAX_MINORITY.max(d / ITEMS_PER_REVERSED)).contains(&minority.len());
+    if !is_few || !(p_value < SIGN_TEST_LEVEL || one_item_flips_scores) {
         return None;
     }
 

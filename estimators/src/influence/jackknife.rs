@@ -39,8 +39,7 @@ pub struct Jackknife {
     loadings: Mat<f64>,
     influence: Influence,
     has_heavy_tails: bool,
-    /// The mean ratio of the robust variances to the model-based ones, if they disagree.
-    disagreement: Option<f64>,
+    disagreement: Option<diagnostics::Disagreement>,
 }
 
 impl Jackknife {
@@ -145,7 +144,10 @@ impl Jackknife {
                 StandardErrors::new(loadings, own.loadings.as_ref(), changes, is_robust)
             }
         };
-        errors.warning = self.disagreement.map(poor_fit);
+        errors.warning = self
+            .disagreement
+            .filter(|found| found.shows_poor_fit)
+            .map(|found| poor_fit(found.ratio));
         if is_robust && self.has_heavy_tails {
             errors.blank_all(heavy_tails().to_string());
             return Ok(errors);

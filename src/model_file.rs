@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 use latentkit_estimators::model_format::{self, damaged};
 use latentkit_estimators::{
-    Absent, Accepts, Catalogue, Error, ErrorKind, Estimator, Fit, Profile, Result, Role, Rotated,
-    Settings, StandardErrors, Warning,
+    Absent, Accepts, Catalogue, Context, Error, ErrorKind, Estimator, Fit, PendingProfile, Profile,
+    Result, Role, Rotated, Settings, StandardErrors, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -144,6 +144,8 @@ pub struct Model {
     /// What the estimator accepts. It and the next field are looked up once, to keep scoring cheap.
     pub(crate) accepts: Accepts,
     pub(crate) has_column_families: bool,
+    /// The profile of a new fit, which only saving needs. A loaded model has its own in the description.
+    pub(crate) pending_profile: Option<PendingProfile>,
     /// How long the fit took. This and the fields below are not saved.
     pub(crate) seconds: Option<f64>,
     /// The counts of the operations that the fit made.
@@ -184,6 +186,7 @@ impl Model {
             accepts: estimator.accepts(),
             has_column_families: has_column_families(&*estimator),
             estimator,
+            pending_profile: None,
             seconds: None,
             work: Vec::new(),
             diagnostics: Vec::new(),
@@ -196,7 +199,12 @@ impl Model {
     pub fn to_json(&self) -> Result<String> {
         let failed =
             |error| Error::new(ErrorKind::Numerical, format!("cannot save the fit: {error}"));
-        let contents = serde_json::to_value(&self.description).map_err(failed)?;
+        let mut description = self.description.clone();
+        if let Some(pending) = &self.pending_profile {
+            let context = Context::default().with_threads(1).with_seed(description.seed);
+            description.profile = pending.finish(&*self.fit, &context)?;
+        }
+        let contents = serde_json::to_value(&description).map_err(failed)?;
         model_format::seal(contents, self.fit.save()?).map_err(failed)
     }
 

@@ -34,7 +34,9 @@ T = TypeVar("T")
 
 # A second-moment fit of few cells in this many columns ends before anyone would interrupt it.
 _MAX_QUICK_COLUMNS = 100
-# Its scores are a matrix product, which is as quick on this many cells.
+# So does ICA in this many.
+_MAX_QUICK_MIXTURES = 20
+# The scores of both are a matrix product, which is as quick on this many cells.
 _MAX_QUICK_LINEAR_CELLS = 2**22
 
 
@@ -372,12 +374,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         request.covariance = covariance
         rows.targets = self._targets(X, y)
         self._check_columns(X, rows.values.shape[1], reset=True)
-        is_quick = (
-            self._described.takes_covariance
-            and rows.are_few()
-            and rows.values.shape[1] <= _MAX_QUICK_COLUMNS
-            and not (request.bootstrap or request.refits)
-        )
+        is_quick = self._fits_quickly(rows) and not (request.bootstrap or request.refits)
         fitted = self._call(
             lambda job: _native.fit(job, request, rows, wants_scores), "fitting", is_quick
         )
@@ -430,10 +427,17 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Runs `work` in the library, on this estimator's number of threads."""
         return call(work, activity, _checks.threads(self.n_jobs), is_quick=is_quick)
 
+    def _fits_quickly(self, rows: Rows) -> bool:
+        """Whether one fit to `rows` ends before anyone would interrupt it."""
+        columns = rows.values.shape[1]
+        if self._described.name == "fastica":
+            return rows.are_few() and columns <= _MAX_QUICK_MIXTURES
+        return self._described.takes_covariance and rows.are_few() and columns <= _MAX_QUICK_COLUMNS
+
     def _scores_quickly(self, rows: Rows) -> bool:
         """Whether scoring `rows` ends before anyone would interrupt it."""
         n, d = rows.values.shape
-        is_linear = self._described.takes_covariance
+        is_linear = self._described.takes_covariance or self._described.name == "fastica"
         return rows.are_few() or (is_linear and n * d <= _MAX_QUICK_LINEAR_CELLS)
 
     def _evaluate(self, quantity: str, X: Any, weights: Any = None) -> Array:

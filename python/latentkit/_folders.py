@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,14 +25,22 @@ _TEXT_COLUMNS = {
 }
 
 
+@dataclass(frozen=True)
+class Folder:
+    """Where the library writes. `Folder` in `python/src/study.rs` reads the fields by name."""
+
+    path: Path
+    is_temporary: bool
+
+
 @contextmanager
-def folder_or_scratch(out: str | os.PathLike[str] | None) -> Iterator[Path]:
+def folder_or_scratch(out: str | os.PathLike[str] | None) -> Iterator[Folder]:
     """Yields the folder `out`, or a temporary one that is removed afterwards."""
     if out is not None:
-        yield Path(out)
+        yield Folder(Path(out), is_temporary=False)
         return
     with TemporaryDirectory(prefix="latentkit-", ignore_cleanup_errors=True) as scratch:
-        yield Path(scratch)
+        yield Folder(Path(scratch), is_temporary=True)
 
 
 def _with_inferred_type(column: pd.Series) -> pd.Series:

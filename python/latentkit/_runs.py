@@ -100,7 +100,8 @@ def run(
         def work(job: _native.Job) -> _native.Report:
             return _native.run_study(job, source, parts, request, workers, folder)
 
-        return Results(folder, report=call(work, "study", threads, dispatcher=parts.dispatcher))
+        report = call(work, "study", threads, dispatcher=parts.dispatcher)
+        return Results(folder.path, report=report)
 
 
 def plan(
@@ -120,9 +121,9 @@ def plan(
     with folder_or_scratch(out) as folder:
 
         def work(job: _native.Job) -> str:
-            return _native.plan_study(job, source, parts, request, error, folder)
+            return _native.plan_study(job, source, parts, request, error, folder.path)
 
         text = call(work, "planning", threads, dispatcher=parts.dispatcher)
-        table = read_table(folder / "theory.csv")
+        table = read_table(folder.path / "theory.csv")
     table.attrs["report"] = text
     return table

@@ -173,7 +173,7 @@ def read_results(folder: str | os.PathLike[str]) -> Results:
     os.stat(folder)
     with folder_or_scratch(None) as scratch:
         report = call(lambda _: _native.read_results(folder, scratch), "reading", 0)
-        return Results(scratch, Path(folder), report=report)
+        return Results(scratch.path, Path(folder), report=report)
 
 
 def merge(
@@ -205,4 +205,4 @@ def merge(
     assumed = _checks.flag("assume_unchanged", assume_unchanged)
     with folder_or_scratch(out) as folder:
         report = call(lambda _: _native.merge(paths, folder, assumed), "merging", 0)
-        return Results(folder, report=report)
+        return Results(folder.path, report=report)

@@ -1,6 +1,6 @@
 //! Running, merging and reading studies.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use latentkit::{Overrides, Registry, Results, RunOptions, Shard, Study, StudyReport};
@@ -69,13 +69,24 @@ impl Report {
     }
 }
 
+/// The fields of `latentkit._folders.Folder`. Only the CSV files of a temporary folder are ever read.
+#[derive(FromPyObject)]
+pub(crate) struct Folder {
+    path: PathBuf,
+    is_temporary: bool,
+}
+
 /// Writes the report on `results` to `folder`. For a shard, which is only part of a run, it writes nothing.
-fn publish(results: Results, folder: &Path) -> Outcome<Report> {
+fn publish(results: Results, folder: &Folder) -> Outcome<Report> {
     let mut text = "One shard of a study; `merge` joins them.".to_owned();
     let mut warnings = Vec::new();
     if results.shard().is_none() {
         let report = StudyReport::new(&results);
-        report.write(folder)?;
+        if folder.is_temporary {
+            report.write_csv(&folder.path)?;
+        } else {
+            report.write(&folder.path)?;
+        }
         text = report.text();
         warnings = report.warnings();
     }
@@ -125,7 +136,7 @@ pub(crate) fn run_study(
     parts: Parts,
     request: RunRequest,
     workers: Option<Py<PyAny>>,
-    folder: PathBuf,
+    folder: Folder,
 ) -> PyResult<Report> {
     let (kind, text) = source;
     let provenance = parts.provenance();
@@ -140,7 +151,7 @@ pub(crate) fn run_study(
     options.delegate = workers.map(|workers| Arc::new(Workers(workers)) as _);
     options.threads = job.threads;
     options.cancel = job.cancelled.clone();
-    options.folder = Some(folder.clone());
+    options.folder = Some(folder.path.clone());
     // No command line can repeat a study that was built in Python.
     if kind != "json" {
         options.command = overrides.command(&text, request.allow_commands);
@@ -151,7 +162,7 @@ pub(crate) fn run_study(
         options.shard = request.shard.map(|(index, count)| Shard::new(index, count)).transpose()?;
         let study = load_study(&kind, &text, &registry)?.with(&overrides)?;
         let mut report = publish(study.run(&options)?, &folder)?;
-        if let Some(stored) = study.repeated_folder(Some(&folder)) {
+        if let Some(stored) = study.repeated_folder(Some(&folder.path)) {
             let repetition = report.results.compare_with(stored)?;
             report.repetition = Some((repetition.agrees(), repetition.to_string()));
         }
@@ -165,14 +176,14 @@ pub(crate) fn run_study(
 pub(crate) fn merge(
     py: Python<'_>,
     shards: Vec<PathBuf>,
-    out: PathBuf,
+    out: Folder,
     assume_unchanged: bool,
 ) -> PyResult<Report> {
-    detached(py, || publish(Results::merge(&shards, &out, assume_unchanged)?, &out))
+    detached(py, || publish(Results::merge(&shards, &out.path, assume_unchanged)?, &out))
 }
 
 /// Reports on the run in `folder`, and writes that report to `copy`.
 #[pyfunction]
-pub(crate) fn read_results(py: Python<'_>, folder: PathBuf, copy: PathBuf) -> PyResult<Report> {
+pub(crate) fn read_results(py: Python<'_>, folder: PathBuf, copy: Folder) -> PyResult<Report> {
     detached(py, || publish(Results::load(&folder)?, &copy))
 }

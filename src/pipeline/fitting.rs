@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use latentkit_estimators::{
-    Agreement, Bootstrap, Context, Data, Error, ErrorKind, Estimator, Fit, Profile, Result,
-    Rotated, Rotation, Tally, Uncertainty, checks, profile,
+    Agreement, Bootstrap, Context, Data, Error, ErrorKind, Estimator, Fit, PendingProfile, Profile,
+    Result, Rotated, Rotation, Tally, Uncertainty, checks,
 };
 
 use super::prepared::{Concurrency, Prepared};
@@ -69,9 +69,14 @@ impl Model {
                 seed: context.seed(),
                 preparation: prepared.preparation.clone(),
                 rotation: None,
-                profile: profile(&*fit, data, &offset, context)?,
+                profile: Profile::default(),
             };
-            Ok(Self { diagnostics, ..Self::new(description, fit, estimator.clone()) })
+            let pending_profile = Some(PendingProfile::new(&*fit, data, &offset)?);
+            Ok(Self {
+                diagnostics,
+                pending_profile,
+                ..Self::new(description, fit, estimator.clone())
+            })
         })?;
 
         let mut seconds = started.elapsed().as_secs_f64();

@@ -20,7 +20,7 @@ pub use dimensionality::{
     Association, Dimensionality, ParallelAnalysis, RankCriterion, Recommendation,
 };
 #[doc(hidden)]
-pub use profiling::profile;
+pub use profiling::PendingProfile;
 #[doc(hidden)]
 pub use ranges::coarse_ranges;
 pub use rotation::{Rotated, Rotation};

@@ -19,45 +19,52 @@ const MIN_CELLS: f64 = 20.0;
 /// The residuals keep at least this fraction of their degrees of freedom, however many scores are fitted.
 const MIN_DF_FRACTION: f64 = 0.1;
 
-/// Summarises what simulation from `fit` needs to know of `data`: its pattern of missing cells, and
-/// the distribution of the rows' offsets under the rule `offset`.
-///
-/// If the fit treats the scores as fixed parameters, and so has no distribution for them, it also
-/// summarises the scores and the residuals on a subsample of the rows.
-pub fn profile(
-    fit: &dyn Fit,
-    data: &Data<'_>,
-    offset: &Offset,
-    context: &Context,
-) -> Result<Profile> {
-    let (n, d) = data.shape();
-    let mut profile = Profile::default();
-    if data.missing_cells() > 0 {
-        profile.common_patterns = common_patterns(data);
-        if profile.common_patterns.is_empty() {
-            profile.column_shares = observed_shares(data);
-            profile.row_spread =
-                Some(row_spread(&profile.column_shares, variance_of_observed_counts(data)));
+/// A [`Profile`] whose costly part, the summary of the scores and the residuals, waits until it is needed.
+#[doc(hidden)]
+pub struct PendingProfile {
+    started: Profile,
+    /// A subsample of the rows, if the fit treats the scores as fixed parameters and so has no distribution for them.
+    rows: Option<RowSubset>,
+}
+
+impl PendingProfile {
+    /// Summarises the pattern of missing cells in `data`, and the distribution of its rows' offsets under the
+    /// rule `offset`. It keeps a copy of the rows that [`finish`](Self::finish) needs for this `fit`.
+    pub fn new(fit: &dyn Fit, data: &Data<'_>, offset: &Offset) -> Result<Self> {
+        let (n, d) = data.shape();
+        let mut profile = Profile::default();
+        if data.missing_cells() > 0 {
+            profile.common_patterns = common_patterns(data);
+            if profile.common_patterns.is_empty() {
+                profile.column_shares = observed_shares(data);
+                profile.row_spread =
+                    Some(row_spread(&profile.column_shares, variance_of_observed_counts(data)));
+            }
         }
+        profile.offset_shape = offset.estimate(data)?.map_or(Vec::new(), group_means);
+        let cells_per_row = (d - data.missing_cells() / n).max(1);
+        let limit = (CELLS / cells_per_row).clamp(MIN_ROWS, MAX_ROWS);
+        let rows =
+            fit.traits().has_fixed_scores.then(|| RowSubset::new(data, &strided_rows(n, limit)));
+        Ok(Self { started: profile, rows })
     }
-    profile.offset_shape = offset.estimate(data)?.map_or(Vec::new(), group_means);
-    if !fit.traits().has_fixed_scores {
-        return Ok(profile);
-    }
-    let cells_per_row = (d - data.missing_cells() / n).max(1);
-    let limit = (CELLS / cells_per_row).clamp(MIN_ROWS, MAX_ROWS);
-    let rows = RowSubset::new(data, &strided_rows(n, limit));
-    let rows = rows.data()?;
-    let scores = fit.scores(&rows, context)?;
-    profile.score_shapes =
-        scores.col_iter().map(|column| group_means(column.iter().copied())).collect();
-    profile.score_deviations = scores.col_iter().map(finite_deviation).collect();
-    let fitted = fit.reconstruct(&rows, context)?;
-    profile.residuals = residual_deviations(&rows, &fitted, scores.nrows() * scores.ncols());
-    match correct_spreads(fit, &rows, &mut profile, context) {
-        // A fit that has diverged has no better estimate than its scores' own spread.
-        Err(error) if error.kind() == ErrorKind::Numerical => Ok(profile),
-        outcome => outcome.map(|()| profile),
+
+    /// Everything that simulation from the same `fit` needs to know of the data.
+    pub fn finish(&self, fit: &dyn Fit, context: &Context) -> Result<Profile> {
+        let mut profile = self.started.clone();
+        let Some(rows) = &self.rows else { return Ok(profile) };
+        let rows = rows.data()?;
+        let scores = fit.scores(&rows, context)?;
+        profile.score_shapes =
+            scores.col_iter().map(|column| group_means(column.iter().copied())).collect();
+        profile.score_deviations = scores.col_iter().map(finite_deviation).collect();
+        let fitted = fit.reconstruct(&rows, context)?;
+        profile.residuals = residual_deviations(&rows, &fitted, scores.nrows() * scores.ncols());
+        match correct_spreads(fit, &rows, &mut profile, context) {
+            // A fit that has diverged has no better estimate than its scores' own spread.
+            Err(error) if error.kind() == ErrorKind::Numerical => Ok(profile),
+            outcome => outcome.map(|()| profile),
+        }
     }
 }
 

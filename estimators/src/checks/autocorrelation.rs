@@ -3,11 +3,11 @@
 
 use std::collections::HashSet;
 
-use faer::{ColRef, MatRef};
+use faer::{ColRef, Mat, MatRef};
 
 use super::sample;
 use crate::core::{Data, Place, Warning, WarningKind};
-use crate::numerics::linalg;
+use crate::numerics::{linalg, vector};
 
 const MIN_ROWS: usize = 30;
 
@@ -42,7 +42,7 @@ pub(super) fn check_autocorrelation(
     data: &Data<'_>,
     has_error_bars: bool,
 ) -> Option<Warning> {
-    let (n, d) = data.shape();
+    let n = data.rows();
     if n < MIN_ROWS || data.is_covariance() {
         return None;
     }
@@ -52,21 +52,13 @@ pub(super) fn check_autocorrelation(
         sample::rows(data).len().min(MAX_PAIRS)
     };
     let rows = sample::evenly_spaced(n - 1, pairs);
-    let current = sample::centred_rows(data, rows.iter().copied());
-    let next = sample::centred_rows(data, rows.iter().map(|i| i + 1));
-    let (current, next) = (current.transpose(), next.transpose());
-    let mut strongest: f64 = 0.0;
-    for j in sample::evenly_spaced(d, MAX_COLUMNS) {
-        strongest = strongest.max(significant_correlation(current.col(j), next.col(j)));
-    }
-    if let Some(basis) = basis {
-        let directions = basis.subcols(0, basis.ncols().min(MAX_DIRECTIONS));
-        let current = linalg::product(current, directions);
-        let next = linalg::product(next, directions);
-        for (current, next) in current.col_iter().zip(next.col_iter()) {
-            strongest = strongest.max(significant_correlation(current, next));
-        }
-    }
+    let current = examined_series(data, basis, rows.iter().copied());
+    let next = examined_series(data, basis, rows.iter().map(|i| i + 1));
+    let correlations = current
+        .col_iter()
+        .zip(next.col_iter())
+        .map(|(current, next)| significant_correlation(current, next));
+    let strongest = correlations.fold(0.0, f64::max);
 
     // This is the effective sample size for the mean of an AR(1) series.
     let effective_rows = n as f64 * (1.0 - strongest) / (1.0 + strongest);
@@ -86,6 +78,32 @@ pub(super) fn check_autocorrelation(
         effective_rows.max(1.0)
     );
     Some(Warning::new(WarningKind::DependentRows, Place::Whole, detail))
+}
+
+/// The series that are examined, as columns, at these `rows`: some centred columns of `data`, and then the
+/// projections on the leading directions of the `basis`.
+fn examined_series(
+    data: &Data<'_>,
+    basis: Option<MatRef<'_, f64>>,
+    rows: impl ExactSizeIterator<Item = usize>,
+) -> Mat<f64> {
+    let columns = sample::evenly_spaced(data.columns(), MAX_COLUMNS);
+    let directions: Vec<Vec<f64>> = basis.map_or(Vec::new(), |basis| {
+        basis
+            .col_iter()
+            .take(MAX_DIRECTIONS)
+            .map(|direction| direction.iter().copied().collect())
+            .collect()
+    });
+    let mut series = Mat::zeros(rows.len(), columns.len() + directions.len());
+    sample::for_each_centred_row(data, rows, |position, row| {
+        let cells = columns.iter().map(|&j| row[j]);
+        let projections = directions.iter().map(|direction| vector::dot(direction, row));
+        for (column, value) in cells.chain(projections).enumerate() {
+            series[(position, column)] = value;
+        }
+    });
+    series
 }
 
 /// The correlation of a series' `current` and `next` values, under their pooled mean and variance. It is

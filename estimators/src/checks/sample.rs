@@ -53,15 +53,26 @@ pub(super) fn centred_rows(
 /// For each column of `data`, the sum over these `rows` of `term` of a cell's deviation from the
 /// mean. A missing cell has the deviation 0.
 pub(super) fn column_sums(data: &Data<'_>, rows: &[usize], term: impl Fn(f64) -> f64) -> Vec<f64> {
+    let mut sums = vec![0.0; data.columns()];
+    for_each_centred_row(data, rows.iter().copied(), |_, row| {
+        sums.iter_mut().zip(row).for_each(|(sum, &deviation)| *sum += term(deviation));
+    });
+    sums
+}
+
+/// Calls `visit` with the position and the cells of each of these `rows` minus the means, with 0 for a missing cell.
+pub(super) fn for_each_centred_row(
+    data: &Data<'_>,
+    rows: impl Iterator<Item = usize>,
+    mut visit: impl FnMut(usize, &[f64]),
+) {
     let means = means(data);
     let mut row = vec![0.0; means.len()];
-    let mut sums = vec![0.0; means.len()];
-    for &i in rows {
+    for (position, i) in rows.enumerate() {
         data.copy_row(i, &mut row);
         centre(&mut row, &means);
-        sums.iter_mut().zip(&row).for_each(|(sum, &deviation)| *sum += term(deviation));
+        visit(position, &row);
     }
-    sums
 }
 
 fn means(data: &Data<'_>) -> Vec<f64> {

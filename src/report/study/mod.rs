@@ -35,19 +35,8 @@ const TERMINAL_SIZES: usize = 2;
 impl StudyReport<'_> {
     /// Writes every file of the report to `folder`, replacing earlier ones. The study's rows are not touched.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
-        let path = folder.as_ref();
-        if let Some(shard) = self.results.shard() {
-            let detail = format!(
-                "{} is only shard {shard}; join the shards with `latentkit study merge`",
-                path.display()
-            );
-            return Err(Error::new(ErrorKind::Data, detail));
-        }
-        let folder = OutputFolder::open(path)?;
-        csv_files::write(self, &folder)?;
-        if let Some(plan) = self.results.plan() {
-            PlanReport::new(&plan).write_csv(&folder)?;
-        }
+        self.write_csv(&folder)?;
+        let folder = OutputFolder::open(folder.as_ref())?;
         let mut figures = self.figures();
         for (stem, figure) in &figures {
             folder.write_figure(stem, figure)?;
@@ -63,6 +52,24 @@ impl StudyReport<'_> {
         // Times differ from run to run, and the page does not.
         figures.retain(|(stem, _)| *stem != "time");
         folder.write("report.html", html::page(self, &figures)?)
+    }
+
+    /// Writes only the report's CSV files to `folder`, which is much quicker for a small study.
+    pub fn write_csv(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let path = folder.as_ref();
+        if let Some(shard) = self.results.shard() {
+            let detail = format!(
+                "{} is only shard {shard}; join the shards with `latentkit study merge`",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::Data, detail));
+        }
+        let folder = OutputFolder::open(path)?;
+        csv_files::write(self, &folder)?;
+        match self.results.plan() {
+            Some(plan) => PlanReport::new(&plan).write_csv(&folder),
+            None => Ok(()),
+        }
     }
 
     /// Formats the study's claim and its tables for a terminal.

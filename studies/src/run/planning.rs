@@ -51,6 +51,9 @@ const MIN_ROWS_PER_PATTERN: usize = 4;
 /// The fits to the samples would be a large part of a study that has fewer fits of an arm than this.
 const MIN_STUDY_FITS: usize = 5 * SAMPLES;
 
+/// With up to this many loadings, a variance from the smallest table takes only milliseconds.
+const MAX_FREE_LOADINGS: usize = 100;
+
 /// A run draws this many estimates for each replicate, within these bounds. A plan draws the most.
 const DRAWS_PER_REPLICATE: usize = 3;
 const MIN_DRAWS: usize = 80;
@@ -244,6 +247,12 @@ impl<'a> Planner<'a> {
         rows.min(MAX_ROWS).min(MAX_CELLS / self.cell.columns.max(1))
     }
 
+    /// Whether the study is large enough to pay for the variance of an estimator that needs only moments.
+    fn affords_variance(&self) -> bool {
+        self.cell.columns * self.cell.rank <= MAX_FREE_LOADINGS
+            || self.budget(STUDY_ROWS_PER_MOMENT_ROW) >= MIN_MOMENT_ROWS
+    }
+
     fn distribution(&self, pilots: &[Pilot], exact_limit: Option<f64>) -> Attempt<Distribution> {
         let draws = match self.purpose {
             Purpose::Run => DRAWS_PER_REPLICATE
@@ -265,6 +274,9 @@ impl<'a> Planner<'a> {
             .estimators
             .iter()
             .all(|part| part.as_linked().is_some_and(needs_only_moments));
+        if are_all_quick && !self.affords_variance() {
+            return Err(TOO_SMALL.to_owned());
+        }
         let effort = self.budget(if are_all_quick {
             STUDY_ROWS_PER_ROW * STUDY_ROWS_PER_MOMENT_ROW
         } else {
@@ -319,7 +331,7 @@ impl<'a> Planner<'a> {
         };
         let mut exact_pilots =
             exact_tables.and_then(|tables| self.pilots(arm, &*estimator, &tables)).ok();
-        if is_quick {
+        if is_quick && self.affords_variance() {
             let rows = MIN_MOMENT_ROWS.min(max_rows);
             exact_pilots.take_if(|pilots| self.is_unstable(&*estimator, &pilots[0], rows));
         }
@@ -353,6 +365,8 @@ impl<'a> Planner<'a> {
         estimator: &dyn Estimator,
         tables: &[PilotTable],
     ) -> Attempt<Vec<Pilot>> {
+        let no_variance =
+            (needs_only_moments(estimator) && !self.affords_variance()).then_some(TOO_SMALL);
         let fit = |(index, table): (usize, &PilotTable)| {
             let data = attempt(|| weighted_data(&table.sample))?;
             if let Some(reason) = input_refusal(estimator, &data) {
@@ -362,7 +376,8 @@ impl<'a> Planner<'a> {
                 Seeds::new(self.cell.seed_hash(self.seed).text("theory"), data.rows(), index);
             let context = self.context.clone().with_seed(seeds.for_estimator(&arm.id));
             attempt(|| {
-                Pilot::fit(estimator, table, &data_for(estimator, &table.sample, data)?, &context)
+                let data = data_for(estimator, &table.sample, data)?;
+                Pilot::fit(estimator, table, &data, no_variance, &context)
             })
         };
         tables.iter().enumerate().map(fit).collect()

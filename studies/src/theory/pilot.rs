@@ -107,10 +107,12 @@ pub(crate) struct Pilot {
 
 impl Pilot {
     /// Fits `estimator` to `data`, which is that of the `table`. It fails unless the estimate is regular.
+    /// Given a reason for having `no_variance`, it leaves the influence function out.
     pub(crate) fn fit(
         estimator: &dyn Estimator,
         table: &PilotTable,
         data: &Data<'_>,
+        no_variance: Option<&str>,
         context: &Context,
     ) -> Result<Self> {
         let refuse = |reason: &str| Error::new(ErrorKind::Numerical, reason);
@@ -129,8 +131,11 @@ impl Pilot {
             return Err(refuse("the fit to a large sample did not converge"));
         }
         let rows = data.rows();
-        let mut root =
-            Jackknife::new(&*fit, data, context).and_then(|jackknife| jackknife.covariance_root());
+        let mut root = match no_variance {
+            Some(reason) => Err(Error::new(ErrorKind::Unsupported, reason)),
+            None => Jackknife::new(&*fit, data, context)
+                .and_then(|jackknife| jackknife.covariance_root()),
+        };
         let accuracy = match (&table.kind, &mut root) {
             (TableKind::MomentMatched, _) => Accuracy::Exact,
             (TableKind::Drawn, Ok(_)) => Accuracy::Sampled,
@@ -170,10 +175,11 @@ impl Pilot {
         let Some(loadings) = fit.loadings().or(fit.basis()) else { return Ok(false) };
         let limit = self.truth.align(self.loadings.as_ref(), None)?;
         let estimate = self.truth.align(loadings, Some(&limit.coordinates))?;
-        let expected =
-            self.truth.visible_parts(&limit, root.as_ref()).squared_norm_l2() / data.rows() as f64;
+        let expected = || {
+            self.truth.visible_parts(&limit, root.as_ref()).squared_norm_l2() / data.rows() as f64
+        };
         let squared_distance = (estimate.coordinates - &limit.coordinates).squared_norm_l2();
-        Ok(squared_distance > (FAR_MULTIPLE * expected).max(FAR_DISTANCE.powi(2)))
+        Ok(squared_distance > FAR_DISTANCE.powi(2) && squared_distance > FAR_MULTIPLE * expected())
     }
 
     /// An efficient estimator of the true loadings of `sample`, whose covariance has this `root`.

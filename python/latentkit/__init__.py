@@ -12,8 +12,8 @@ Notes
 Throughout, n is the number of rows (observations), d is the number of columns (variables), and k is
 the rank (the number of components or latent variables).
 
-Errors are raised as `ValueError`, `TypeError`, `OSError` or `MemoryError`. Messages count rows from
-0, and also columns that have no names. Warnings are subclasses of `LatentkitWarning`.
+Errors are raised as `ValueError`, `TypeError`, `OSError` or `MemoryError`. Warnings are subclasses
+of `LatentkitWarning`. In messages, rows and unnamed columns are numbered from 0.
 
 When latentkit chooses a setting from the data, it records the choice in the estimator's
 `report_["guesses"]`. It also logs one line to the logger `latentkit`, at the level `INFO`.

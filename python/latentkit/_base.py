@@ -48,9 +48,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_components_ : int
         The rank k of the fitted model.
     components_ : ndarray of shape (k, d)
-        For `PCA`, the orthonormal axes, unless a rotation has made the components correlated. For
-        `FastICA`, the unmixing matrix. In all other cases, the transposed loadings. Supervised
-        estimators do not have this attribute.
+        Usually the transposed loadings. For `FastICA` it is the unmixing matrix. For `PCA` it has
+        the orthonormal axes, except after a rotation. Supervised estimators do not have this
+        attribute.
     loadings_ : DataFrame of shape (d, k)
         The loadings, after any rotation. Supervised estimators do not have this attribute.
     basis_ : DataFrame of shape (d, k)
@@ -93,9 +93,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     column of plain text, give the order as `levels`. The coding is stored in the model.
 
     When two tables both have labels, such as `X` and `weights`, their rows and columns are matched
-    by label. Labels that do not match raise an error. So does a shuffled default index (0, 1, …),
-    because it could mean either labels or positions. As scikit-learn requires, columns whose names
-    are strings must be in the same order in `transform` as in `fit`.
+    by label. Labels that do not match raise an error. It is also an error if one table has the
+    default index 0, 1, 2, … and the other has those numbers in another order, because you might
+    mean either labels or positions. As scikit-learn requires, columns whose names are strings must
+    be in the same order in `transform` as in `fit`.
 
     Attributes such as `tables_` and `report_` are computed when you first read them. For this
     purpose a model keeps a copy of dense data of up to 128 MB, or 1 MB for `PCA` and

@@ -17,8 +17,8 @@ RANK = Setting(
     "int | None",
     None,
     "The rank k, which is the number of components. If it is None, `PCA`, `FastICA` and the "
-    "supervised estimators use the number of directions in which `X` varies. The other estimators "
-    "use 1 and issue a warning. In a study, None means the rank of the scenario.",
+    "supervised estimators use the number of linearly independent columns of `X`. The other "
+    "estimators use 1 and issue a warning. In a study, None means the rank of the scenario.",
 )
 _STANDARDIZE = Setting(
     "standardize", "bool", False, "Divide each column by its standard deviation before fitting."

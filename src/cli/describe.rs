@@ -78,7 +78,11 @@ fn list_settings(settings: &[Setting], defaults: &Settings) -> String {
     let mut listing = String::new();
     for Setting { name, help, kind, range, .. } in settings {
         let default = defaults.get(name).filter(|text| text != "null");
-        let range = if *range == Interval::FINITE { String::new() } else { format!(", {range}") };
+        let range = if *range == Interval::FINITE {
+            String::new()
+        } else {
+            format!("; a number must be {range}")
+        };
         listing += &format!(
             "  {name} = {}\n{}\n{}\n",
             default.as_deref().unwrap_or("(not set)"),

@@ -26,7 +26,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     estimator: EstimatorFlags,
     /// The number of factors or components. `latentkit rank` helps to choose it. For a supervised
-    /// estimator, the default is the number of columns
+    /// estimator, the default is the number of linearly independent columns
     #[arg(long, value_name = "K")]
     rank: Option<usize>,
     /// A new or empty folder for the results. Without it, only the summary is printed

@@ -44,8 +44,9 @@ settings! {
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
         /// cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
-        /// Whether the fitted values are posterior means, with the scores shrunk in the same way.
-        /// `auto` is true if cells are missing and `ridge=fading`, and false otherwise.
+        /// Whether the fitted values are posterior means and the scores are shrunk towards 0.
+        /// `auto` is true if cells are missing and `ridge=fading`, unless the table is large and
+        /// consists mostly of zeros.
         posterior: Auto<bool> = Auto(None),
         /// The number of starting points, of which the best fit is kept. The first comes from a
         /// singular value decomposition of the winsorised data, and the others are random. `auto`

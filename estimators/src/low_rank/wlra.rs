@@ -65,8 +65,9 @@ settings! {
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
         /// cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
-        /// Whether the fitted values are posterior means, with the scores shrunk in the same way.
-        /// `auto` is true if cells are missing and `ridge=fading`, and false otherwise.
+        /// Whether the fitted values are posterior means and the scores are shrunk towards 0.
+        /// `auto` is true if cells are missing and `ridge=fading`, unless the table is large and
+        /// consists mostly of zeros.
         posterior: Auto<bool> = Auto(None),
         /// Whether to fit an intercept for each row as well. `auto` is true only if `ridge=fading`,
         /// the table has many columns and mostly missing cells (as a table of ratings does), and

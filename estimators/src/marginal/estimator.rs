@@ -75,7 +75,7 @@ settings! {
         starts: Auto<usize> = Auto(None) => COUNT,
         /// The fit has converged when its estimated distance from the optimum is below this number
         /// of standard errors. The threshold is 100 times larger if the latent distribution is
-        /// estimated or if the integration is by Monte Carlo, and 1,000 times larger if both apply.
+        /// estimated or if the integration is by quasi-Monte Carlo, and 1,000 times larger if both apply.
         tolerance: f64 = 1e-4 => POSITIVE,
         /// The maximum number of quasi-Newton iterations from each starting point.
         max_iterations as IterationLimit: usize = 5000 => 1..,
@@ -107,8 +107,8 @@ impl Estimator for Marginal {
 
     fn assumes(&self) -> &str {
         "It assumes that the cells follow the stated families, and are independent given \
-            the latent variables. With `latent=normal` it is consistent only if the latent \
-            variables are normal. With `latent=learned` (ranks 1 to 3) or `latent=independent` \
+            the latent variables. With `latent=normal` it is consistent if the latent \
+            variables are normal, or if all columns are of the Gaussian family. With `latent=learned` (ranks 1 to 3) or `latent=independent` \
             it converges for other latent distributions too, provided that the columns \
             identify the model. A small number of binary columns does not identify it."
     }

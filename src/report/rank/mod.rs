@@ -146,12 +146,17 @@ impl<'a> RankReport<'a> {
         };
         let at_least =
             if parallel.rank() == parallel.eigenvalues().len() { "at least " } else { "" };
+        let held_out = ranks.held_out.recommended().rank;
+        let parsimonious = ranks.held_out.parsimonious().rank;
+        let alternative = if parsimonious == held_out {
+            String::new()
+        } else {
+            format!(", or {parsimonious} if small gains are ignored")
+        };
         let mut text = format!(
             "Recommended rank: {rank}. {reason}\n\
-             For comparison, parallel analysis gives {at_least}{}. The held-out loss gives {}, or {} if small gains are ignored.",
+             For comparison, parallel analysis gives {at_least}{}. The held-out loss gives {held_out}{alternative}.",
             parallel.rank(),
-            ranks.held_out.recommended().rank,
-            ranks.held_out.parsimonious().rank,
         );
         if let Some(error) = ranks.held_out.refusal() {
             text += &format!("\nThe search ended because {}.", error.describe(self.data));

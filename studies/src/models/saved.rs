@@ -30,8 +30,9 @@ settings! {
         /// The path of the saved model.json, or of its folder, relative to the folder of the study
         /// file.
         file: String = String::new(),
-        /// Whether the simulated rows have the same patterns of missing cells as the data to which
-        /// the model was fitted.
+        /// Whether cells are made missing as often as in the data to which the model was fitted. If
+        /// that data had a few common patterns of missing cells, as with test booklets, those
+        /// patterns are used.
         missing: bool = false,
     }
 }

@@ -70,7 +70,7 @@ impl Guess {
 
     /// The value, the reason, and how to override the guess in the `wording` of a front end.
     pub fn worded(&self, wording: Wording<'_>) -> String {
-        let guess = format!("{}, guessed as {}", self.value, self.reason);
+        let guess = format!("{}, guessed because {}", self.value, self.reason);
         match wording(&Remedy::specify(&self.setting)) {
             Some(remedy) => format!("{guess}; {remedy} to override it"),
             None => guess,

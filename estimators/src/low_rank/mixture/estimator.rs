@@ -44,8 +44,9 @@ settings! {
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
         /// cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
-        /// Whether the fitted values are posterior means, with the scores shrunk in the same way.
-        /// `auto` is true if cells are missing and `ridge=fading`, and false otherwise.
+        /// Whether the fitted values are posterior means and the scores are shrunk towards 0.
+        /// `auto` is true if cells are missing and `ridge=fading`, unless the table is large and
+        /// consists mostly of zeros.
         posterior: Auto<bool> = Auto(None),
         /// The number of Gaussian components in the noise distribution, when that distribution is
         /// estimated.
@@ -114,8 +115,8 @@ impl Estimator for Mixture {
 
     fn assumes(&self) -> &str {
         "It assumes additive i.i.d. noise from a mixture of Gaussians. It is far more \
-            accurate than PCA under heavy tails, but it is not consistent with few columns or \
-            a weak signal."
+            accurate than PCA under heavy tails, but it is not consistent. Its bias is \
+            noticeable with few columns or a weak signal."
     }
 
     fn citation(&self) -> &str {

@@ -90,8 +90,8 @@ settings! {
         /// The scales by which the latent variables are multiplied. A list that is shorter than
         /// `rank` is recycled.
         factor_sd: Vec<f64> = vec![1.0] => (Bound::Excluded(0.0), Bound::Unbounded),
-        /// The factor by which the first latent's variance is multiplied. The factors of the other
-        /// latents fall geometrically, to 1 for the last. If the loading matrix has orthonormal
+        /// A multiplier of the first latent's variance. The last latent's variance is unchanged,
+        /// and the multipliers in between fall geometrically. If the loading matrix has orthonormal
         /// columns and `factor_sd` is one number, this is the ratio of the largest to the smallest
         /// nonzero eigenvalue of the signal's covariance.
         condition_number: f64 = 1.0 => 1.0..=1e12,

@@ -109,11 +109,11 @@ settings! {
         layers: usize = 2 => 1..=20,
         /// The nonlinearity between the layers of the mixing network. `leaky-relu` has slope 0.2
         /// for negative inputs. `twist` rotates each pair of coordinates by the angle ln(1 + its
-        /// squared length). With these two, each layer is the best conditioned of 2000 random
-        /// matrices with uniform entries and columns of unit length. `tanh` is tanh(0.8 h),
-        /// `sigmoid` is the logistic function of 1.5 h, `cubic` is h + 0.2 h³, and `coupling` is a
-        /// random affine coupling of the two halves of the coordinates. With these four, each layer
-        /// standardises its input and is orthogonal.
+        /// squared length). `tanh` is tanh(0.8 h), `sigmoid` is the logistic function of 1.5 h, and
+        /// `cubic` is h + 0.2 h³. `coupling` is a random affine coupling of the two halves of the
+        /// coordinates. For `leaky-relu` and `twist`, each linear layer is chosen from 2000 random
+        /// matrices, as the one with the smallest condition number. For the others, each linear
+        /// layer standardises its input and is orthogonal.
         activation: Activation = Activation::LeakyRelu,
         /// The entries of the matrix Γ of coefficients that maps the latents to the labels.
         /// `random` draws them from the standard normal distribution, and `ones` sets them all

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use latentkit::faer::Mat;
 use latentkit::{Catalogue, Context, Domain, FitReport, Frame, Model, Notice, Settings, Source};
 use rand::RngExt;
+use rand_distr::Exp1;
 
 use crate::common::case;
 use crate::support::{Desk, Simulated, csv};
@@ -141,7 +142,11 @@ fn false_alarms(name: &str, settings: &Settings, domain: Domain, trials: u64) ->
         );
         let mut values = Simulated::new(seed, (n, d, k), domain, |_| 0.7).values;
         if name == "fastica" {
-            values = Mat::from_fn(n, k + 1, |i, j| values[(i, j)] * values[(i, j)].abs().sqrt());
+            // With under a few hundred rows, any source rightly gets the warning that it looks Gaussian.
+            let mut rng = context.clone().with_seed(seed).rng(0);
+            let sources = Mat::<f64>::from_fn(n.max(300), k, |_, _| rng.sample(Exp1));
+            values =
+                Mat::from_fn(sources.nrows(), k, |i, j| sources.row(i).sum() + sources[(i, j)]);
         }
         let data = Source::new(Frame::new(values.as_ref())).prepare(&*estimator, &context).unwrap();
         let model = Model::fit(estimator.clone(), &data, k, &context).unwrap();

@@ -50,13 +50,8 @@ fn the_csv_cases_hold() {
         "wlra",
     ]);
     desk.run("fit pca csv_short.csv --rank 1").refused(&["line 4", "2 fields", "3"]);
-    desk.fit("pca csv_index.csv --rank 1 --out index");
-    assert!(
-        desk.json("index/report.json")["warnings"][0]
-            .as_str()
-            .unwrap()
-            .contains("column 1 has no name")
-    );
+    let index = desk.fit("pca csv_index.csv --rank 1 --out index");
+    assert!(index.err.contains("ids from column 1") && !index.err.contains("--id"));
     assert_close(
         desk.numbers("index/basis.csv").as_ref(),
         desk.numbers("excel/basis.csv").as_ref(),

@@ -288,17 +288,3 @@ fn a_saved_model_makes_the_command_a_sample_size_calculator() {
     let [variance, rows] = [5, 8].map(|column| lines[2][column].parse::<f64>().unwrap());
     assert!((0.6..1.0).contains(&(rows * 0.03 * 0.03 / variance)), "{table}");
 }
-
-#[test]
-fn an_unstable_fixed_point_is_not_taken_for_the_limit() {
-    // On exact moments the symmetric cosines hold the plain iteration at the truth. Any sample leaves it.
-    let plain = "[[estimator]]; name = 'hetero-pca'; settings = { deflate = false, signed = false, iterations = 100 }";
-    let scenario = "dim = 20; rank = 3; factor_sd = 2; noise_spread = 10; condition_number = 100";
-    let plan = plan(
-        &format!("{plain}; [[estimator]]; name = 'hetero-pca'; id = 'deflated'"),
-        scenario,
-        0.05,
-    );
-    assert_ne!(plan.rows()[0].limit, Some(0.0));
-    assert_eq!(plan.rows()[1].limit, Some(0.0));
-}

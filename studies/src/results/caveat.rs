@@ -99,8 +99,7 @@ impl fmt::Display for Caveat {
             }
             Self::DisagreesWithTheory { n, simulated, predicted } => write!(
                 f,
-                "at n = {n} the mean is {}, and theory predicts {}: the fits may not have \
-                    reached their optimum, or the rows may not be independent",
+                "at n = {n} the mean is {}, and theory predicts {}. The fits may miss their optimum, the rows may not be independent, or an estimated limit may have missed a small bias",
                 significant(*simulated, 4),
                 significant(*predicted, 4)
             ),

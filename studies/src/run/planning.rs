@@ -329,15 +329,9 @@ impl<'a> Planner<'a> {
                 .tables(Route::Moments, rows.clamp(MIN_MOMENT_ROWS, MAX_MOMENT_ROWS).min(max_rows)),
             false => self.tables(Route::Patterns, rows.min(max_rows)),
         };
-        let mut exact_pilots =
-            exact_tables.and_then(|tables| self.pilots(arm, &*estimator, &tables)).ok();
-        if is_quick && self.affords_variance() {
-            let rows = MIN_MOMENT_ROWS.min(max_rows);
-            exact_pilots.take_if(|pilots| self.is_unstable(&*estimator, &pilots[0], rows));
-        }
-        let pilots = match exact_pilots {
-            Some(pilots) => pilots,
-            None => {
+        let pilots = match exact_tables.and_then(|tables| self.pilots(arm, &*estimator, &tables)) {
+            Ok(pilots) => pilots,
+            Err(_) => {
                 let fits = self.request.replicates.saturating_mul(self.cell.sizes.len());
                 if self.purpose == Purpose::Run && fits < MIN_STUDY_FITS {
                     return Err(TOO_SMALL.to_owned());
@@ -348,15 +342,6 @@ impl<'a> Planner<'a> {
         };
         let distribution = self.distribution(&pilots, arm.limit)?;
         attempt(|| describe_arm(&distribution, &self.request))
-    }
-
-    /// Whether a sample of so many `rows` shows that `estimator` does not tend to the first `pilot`. A sample that
-    /// cannot be drawn or fitted shows nothing.
-    fn is_unstable(&mut self, estimator: &dyn Estimator, pilot: &Pilot, rows: usize) -> bool {
-        let verdict = self.draw(rows, 0).and_then(|sample| {
-            attempt(|| pilot.is_unstable(estimator, &weighted_data(&sample)?, &self.context))
-        });
-        verdict == Ok(true)
     }
 
     fn pilots(

@@ -108,16 +108,16 @@ fn describe_metric(
         let simulation_error = deviation / (request.replicates as f64).sqrt();
         // The limit matters in proportion to its share of the error.
         let from_limit = limit_error * (limit / error).min(1.0);
-        // A limit that is stated as 0 can hide a bias as large as its own standard error.
-        let from_hidden_bias =
-            if distribution.is_biased { 0.0 } else { error.hypot(limit_error) - error };
+        // A limit that is stated as 0 can hide a bias of the size of its own standard error.
+        let may_hide_bias = !distribution.is_biased && limit_error > error;
         let is_precise = from_limit <= simulation_error
             && between_truths <= simulation_error.max(MAX_RELATIVE_UNCERTAINTY * error);
         theory.predictions.push(is_precise.then(|| Prediction {
             mean,
             deviation,
-            standard_error: (from_limit + from_hidden_bias).hypot(between_truths),
+            standard_error: from_limit.hypot(between_truths),
             is_asymptotic: !distribution.drifts
+                && !may_hide_bias
                 && variance / n as f64 <= MAX_SAMPLING_ERROR.powi(2),
         }));
     }

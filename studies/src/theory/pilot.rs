@@ -12,11 +12,6 @@ use crate::models::{Moments, Patterns, Sample};
 /// A pattern is left out of a table if it is expected in fewer rows than this.
 const MIN_EXPECTED_COUNT: f64 = 0.02;
 
-/// A fit to a sample is far from a limit if its squared distance exceeds both this multiple of its expectation and
-/// the square of the second number. Sampling error alone practically never does that.
-const FAR_MULTIPLE: f64 = 50.0;
-const FAR_DISTANCE: f64 = 0.3;
-
 /// A fit with one of these warnings has no single limit.
 const IRREGULAR: [WarningKind; 3] =
     [WarningKind::NotIdentified, WarningKind::NoFiniteOptimum, WarningKind::GaussianSources];
@@ -160,26 +155,6 @@ impl Pilot {
             drifts: traits.is_sieve || has_fading_penalty(estimator),
             has_sources: traits.has_sources,
         })
-    }
-
-    /// Whether `estimator`, on the independent rows in `data`, ends far from this pilot. A table with exact moments
-    /// can hold an iteration at an unstable fixed point, which no sample ever reaches.
-    pub(crate) fn is_unstable(
-        &self,
-        estimator: &dyn Estimator,
-        data: &Data<'_>,
-        context: &Context,
-    ) -> Result<bool> {
-        let Ok(root) = &self.root else { return Ok(false) };
-        let fit = estimator.fit_with(data, self.truth.shape().1, context)?;
-        let Some(loadings) = fit.loadings().or(fit.basis()) else { return Ok(false) };
-        let limit = self.truth.align(self.loadings.as_ref(), None)?;
-        let estimate = self.truth.align(loadings, Some(&limit.coordinates))?;
-        let expected = || {
-            self.truth.visible_parts(&limit, root.as_ref()).squared_norm_l2() / data.rows() as f64
-        };
-        let squared_distance = (estimate.coordinates - &limit.coordinates).squared_norm_l2();
-        Ok(squared_distance > FAR_DISTANCE.powi(2) && squared_distance > FAR_MULTIPLE * expected())
     }
 
     /// An efficient estimator of the true loadings of `sample`, whose covariance has this `root`.

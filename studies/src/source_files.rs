@@ -65,6 +65,15 @@ impl SourceFile {
     }
 }
 
+/// Whether `command`, run in `folder`, starts with the absolute path of an interpreter. A program that takes a
+/// script is an interpreter, even if it is a script itself, as the launchers of virtual environments are.
+pub(crate) fn has_absolute_interpreter(command: &[String], folder: &Path) -> bool {
+    command.split_first().is_some_and(|(program, arguments)| {
+        Path::new(program).is_absolute()
+            && arguments.iter().any(|word| SourceFile::new(folder, word, true).is_script())
+    })
+}
+
 /// Sorts the `files` by name, and keeps each once. If different files have one name, none of them is
 /// kept, so that a repeat finds a file missing and never runs the wrong one.
 pub(crate) fn with_distinct_names(mut files: Vec<SourceFile>) -> Vec<SourceFile> {

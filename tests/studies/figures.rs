@@ -143,3 +143,34 @@ fn a_small_table_gets_a_biplot_and_one_component_a_histogram() {
     dir.run("fit pca rows.csv --rank 1 --out one").succeeded();
     assert!(dir.read("one/scores.svg").contains(">rows<") && !dir.path("one/biplot.svg").exists());
 }
+
+const TWO_METRICS: &str = "version = 1\nname = 't'\nsizes = [60, 120, 240]\nreplicates = 3\n\
+    metrics = ['subspace_error', 'frobenius_error']\nscenario = [{ name = 's' }]\n\
+    estimator = [{ name = 'pca' }, { name = 'wlra' }]\n";
+
+#[test]
+fn a_figure_can_leave_estimators_out_and_its_label_names_only_the_first_metric() {
+    let drawn =
+        description(&run(TWO_METRICS), &[("estimators", "pca"), ("y_label", "mine")]).to_string();
+    assert!(drawn.contains("pca") && !drawn.contains("wlra"));
+    assert!(
+        drawn.contains("mine") && drawn.contains("Frobenius") && !drawn.contains("subspace error")
+    );
+}
+
+#[test]
+fn the_latex_table_has_only_the_chosen_metrics_and_sizes() {
+    for across in [false, true] {
+        let options = format!(
+            "[table]\nmetrics = ['frobenius_error']\nverdicts = false\nsizes = [60, 240]\nestimators_across = {across}"
+        );
+        let dir = TestDir::with(&format!("{TWO_METRICS}{options}"));
+        dir.rows("out", "");
+        let table = dir.read("out/table.tex");
+        assert!(table.contains("Frobenius") && table.contains("n = 240"), "{table}");
+        assert!(
+            ["subspace error", "verdict", "n = 120"].iter().all(|text| !table.contains(text)),
+            "{table}"
+        );
+    }
+}

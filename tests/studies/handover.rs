@@ -80,6 +80,15 @@ fn a_folder_with_scripts_repeats_elsewhere_to_the_same_bytes_and_shows_a_change(
 }
 
 #[test]
+fn a_folder_whose_commands_had_absolute_paths_can_be_extended_in_place() {
+    let dir = with_scripts(|dir| dir.path("score").display().to_string());
+    dir.rows("out", "--allow-commands");
+    let before = dir.records("out/replicates.csv").len();
+    dir.run("study run out --replicates 6 --out out --allow-commands").succeeded();
+    assert_eq!(dir.records("out/replicates.csv").len(), 2 * before);
+}
+
+#[test]
 fn merged_shards_keep_the_scripts() {
     let dir = with_scripts(|_| "./score".to_owned());
     for shard in 0..2 {

@@ -88,7 +88,7 @@ impl Estimator for PythonEstimator {
             let stop = if fields.converged { Stop::Converged } else { Stop::IterationLimit };
             let mut report = Report::new(None, stop, 0);
             for message in fields.warnings {
-                report.warn(WarningKind::Input, Place::Whole, message);
+                report.warn(WarningKind::Other, Place::Whole, message);
             }
             let fit = PythonFit {
                 adapter: adapter.unbind(),

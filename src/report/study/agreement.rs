@@ -80,7 +80,12 @@ impl<'a> AgreementSummary<'a> {
 
     /// Plots each fit's MCC against its agreement.
     pub(super) fn figure(&self, report: &StudyReport<'_>) -> Figure {
-        let series = self.by_estimator.iter().enumerate().map(|(style, &(id, ref fits))| Series {
+        let drawn = self
+            .by_estimator
+            .iter()
+            .enumerate()
+            .filter(|(_, (id, _))| report.options.draws_estimator(id));
+        let series = drawn.map(|(style, &(id, ref fits))| Series {
             colour: report.curves.iter().find(|curve| curve.id == id).map(|curve| curve.colour),
             ..Series::new(Mark::Markers, style, fits.clone())
                 .with_label(report.options.legend.get(id).map_or(id, String::as_str))

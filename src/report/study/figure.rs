@@ -66,6 +66,17 @@ pub(super) fn metric_rows(report: &StudyReport<'_>, max_facets: usize) -> Vec<Ve
     plotted_metrics(report).into_iter().map(row).collect()
 }
 
+/// The curves that have `metric` in `facet`, less those that the options leave out.
+fn drawn_curves<'r, 'a>(
+    report: &'r StudyReport<'a>,
+    facet: &Facet<'a>,
+    metric: &MetricInfo,
+) -> Vec<&'r Curve<'a>> {
+    let mut curves = report.curves_in(facet, metric);
+    curves.retain(|curve| report.options.draws_estimator(curve.id));
+    curves
+}
+
 /// Explains what the `panels` of the metrics show.
 pub(super) fn metric_notes(report: &StudyReport<'_>, panels: &[Panel]) -> Vec<String> {
     let has_mark =
@@ -99,7 +110,7 @@ pub(super) fn time_figure(report: &StudyReport<'_>) -> Option<Figure> {
     let mut panels = Vec::new();
     for facet in report.facets.iter().take(MAX_PANELS) {
         let mut series = Vec::new();
-        for curve in report.curves_in(facet, metric) {
+        for curve in drawn_curves(report, facet, metric) {
             let summaries = facet
                 .conditions
                 .iter()
@@ -161,7 +172,7 @@ fn results_panel<'a>(
 ) -> Panel {
     let x = HorizontalAxis::new(report, facet);
     let y = MetricAxis::new(report, metric, report.x_is_sample_size());
-    let curves = report.curves_in(facet, metric);
+    let curves = drawn_curves(report, facet, metric);
     let mut bound: Vec<(f64, f64)> = Vec::new();
     let mut dots = Vec::new();
     let mut series = Vec::new();
@@ -265,7 +276,7 @@ impl MetricAxis {
         };
         let is_log = options.y_scale.map(|scale| scale == Scale::Log);
         Self {
-            axis: axis.overridden(is_log, options.y_limits, options.y_label.as_deref()),
+            axis: axis.overridden(is_log, options.y_limits, report.y_label_for(&metric.name)),
             is_complement,
         }
     }

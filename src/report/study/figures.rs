@@ -71,6 +71,17 @@ impl StudyReport<'_> {
             .note_if(shown < total, format!("Only {shown} of the {total} panels are shown."))
     }
 
+    /// The user's label of the vertical axis, if the metric or measure of this `name` is the first that is drawn.
+    /// On any other it would name the wrong quantity.
+    pub(super) fn y_label_for(&self, name: &str) -> Option<&str> {
+        let label = self.options.y_label.as_deref()?;
+        let first = match figure::plotted_metrics(self).first() {
+            Some(metric) => metric.name.as_str(),
+            None => self.chosen_measures().first().unwrap_or(&FALLBACK_MEASURES[0]).name(),
+        };
+        (name == first).then_some(label)
+    }
+
     /// Plots the first metric against the time of a fit. Returns `None` if the times are unknown.
     pub fn time_figure(&self) -> Option<Figure> {
         figure::time_figure(self).map(|figure| self.styled_alike(figure))

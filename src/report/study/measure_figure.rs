@@ -71,7 +71,8 @@ impl<'r, 'a> MeasureRow<'r, 'a> {
         let has_value = |curve: &&Curve<'a>| {
             facet.conditions.iter().any(|at| self.value_at(at, curve).is_some())
         };
-        self.report.curves.iter().filter(has_value).collect()
+        let is_drawn = |curve: &&Curve<'a>| self.report.options.draws_estimator(curve.id);
+        self.report.curves.iter().filter(is_drawn).filter(has_value).collect()
     }
 
     /// Plots each estimator's measure in `facet` with its band, and a line at the ideal value.
@@ -136,6 +137,6 @@ impl<'r, 'a> MeasureRow<'r, 'a> {
         };
         let options = &self.report.options;
         let is_log = options.y_scale.map(|scale| scale == Scale::Log);
-        axis.overridden(is_log, options.y_limits, options.y_label.as_deref())
+        axis.overridden(is_log, options.y_limits, self.report.y_label_for(self.measure.name()))
     }
 }

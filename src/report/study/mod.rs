@@ -43,8 +43,7 @@ impl StudyReport<'_> {
             folder.write_pgfplots(stem, figure)?;
         }
         let marked = &self.options.latex;
-        folder
-            .write("table.tex", latex::document(&self.metric_tables(latex::MAX_SIZES), marked))?;
+        folder.write("table.tex", latex::document(&self.latex_tables(latex::MAX_SIZES), marked))?;
         if !self.performance.is_empty() {
             let tables = self.performance_tables(MAIN_MEASURES);
             folder.write("performance.tex", latex::document(&tables, marked))?;

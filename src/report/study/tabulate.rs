@@ -22,7 +22,7 @@ impl StudyReport<'_> {
     /// Returns the tables of the metrics at about `max_sizes` sample sizes, and then those of the
     /// estimands, with these `measures` unless the study file chooses others. That of the theory is last.
     pub(super) fn tables(&self, max_sizes: usize, measures: &[Measure]) -> Vec<TextTable> {
-        let mut tables = self.metric_tables(max_sizes);
+        let mut tables = self.metric_tables(self.design.metrics.iter(), max_sizes, true);
         tables.extend(self.performance_tables(measures));
         let plan = self.results.plan();
         tables.extend(
@@ -34,8 +34,26 @@ impl StudyReport<'_> {
         tables
     }
 
-    /// Tabulates the means and verdicts of each metric that has values, at about `max_sizes` sample sizes.
-    pub(super) fn metric_tables(&self, max_sizes: usize) -> Vec<TextTable> {
+    /// The tables of the metrics that the study file chooses for LaTeX, at about `max_sizes` sample sizes.
+    pub(super) fn latex_tables(&self, max_sizes: usize) -> Vec<TextTable> {
+        let options = &self.design.table;
+        let is_chosen = |metric: &&MetricInfo| {
+            options.metrics.is_empty() || options.metrics.contains(&metric.name)
+        };
+        self.metric_tables(
+            self.design.metrics.iter().filter(is_chosen),
+            max_sizes,
+            options.verdicts != Some(false),
+        )
+    }
+
+    /// Tabulates the means of each of the `metrics` that has values, at about `max_sizes` sample sizes.
+    fn metric_tables<'m>(
+        &self,
+        metrics: impl Iterator<Item = &'m MetricInfo>,
+        max_sizes: usize,
+        has_verdicts: bool,
+    ) -> Vec<TextTable> {
         let options = &self.design.table;
         let sizes: BTreeSet<usize> =
             self.design.cells.iter().flat_map(|cell| &cell.sizes).copied().collect();
@@ -48,11 +66,11 @@ impl StudyReport<'_> {
             contents += &format!(" at n = {}", grouped_digits(n));
         }
         let mut tables = Vec::new();
-        for metric in &self.design.metrics {
+        for metric in metrics {
             let caption = format!("{}: {contents}", metric.label);
             let mut with_verdicts;
             if self.x_is_sample_size() && !options.estimators_across {
-                with_verdicts = self.table_by_size(&caption, metric, max_sizes);
+                with_verdicts = self.table_by_size(&caption, metric, max_sizes, has_verdicts);
                 let shown = with_verdicts
                     .header
                     .iter()
@@ -67,9 +85,14 @@ impl StudyReport<'_> {
                 }
             } else {
                 tables.push(self.table_by_estimator(&caption, metric));
+                if !has_verdicts {
+                    continue;
+                }
                 with_verdicts = self.verdict_table(metric);
             }
-            with_verdicts.notes.extend(self.caveat_notes(metric));
+            if has_verdicts {
+                with_verdicts.notes.extend(self.caveat_notes(metric));
+            }
             tables.push(with_verdicts);
         }
         tables.retain(|table| !table.groups.is_empty());
@@ -109,7 +132,13 @@ impl StudyReport<'_> {
     }
 
     /// Tabulates `metric` with a row for each estimator, a column for each sample size, and then the verdict.
-    fn table_by_size(&self, caption: &str, metric: &MetricInfo, max_sizes: usize) -> TextTable {
+    fn table_by_size(
+        &self,
+        caption: &str,
+        metric: &MetricInfo,
+        max_sizes: usize,
+        has_verdicts: bool,
+    ) -> TextTable {
         let sizes = self.tabulated_sizes(metric, max_sizes);
         let mut header = vec![String::new()];
         header.extend(sizes.iter().map(|&n| format!("n = {}", grouped_digits(n))));
@@ -127,6 +156,7 @@ impl StudyReport<'_> {
                 }
                 row.extend(
                     self.verdict_at(&facet.conditions[0], curve, metric)
+                        .filter(|_| has_verdicts)
                         .map(format_verdict)
                         .unwrap_or_default(),
                 );
@@ -167,7 +197,10 @@ impl StudyReport<'_> {
         let mut groups = Vec::new();
         for facet in &self.facets {
             let mut rows = Vec::new();
-            for condition in &facet.conditions {
+            let sizes = &self.design.table.sizes;
+            for condition in
+                facet.conditions.iter().filter(|at| sizes.is_empty() || sizes.contains(&at.n))
+            {
                 let label = if self.x_variable == "scenario" || condition.x_value.is_empty() {
                     condition.cell.scenario.clone()
                 } else {

@@ -40,6 +40,9 @@ pub(super) fn figure(report: &StudyReport<'_>) -> Option<Figure> {
     let subjects = report.drawn_subjects().into_iter().take(MAX_PANELS);
     let mut by_subject: Vec<(&str, Vec<IntervalSet<'_>>)> =
         subjects.map(|subject| (subject, report.results.intervals(subject))).collect();
+    for (_, sets) in &mut by_subject {
+        sets.retain(|(key, ..)| report.options.draws_estimator(key.estimator));
+    }
     let count = |all: &[(&str, Vec<IntervalSet<'_>>)]| {
         all.iter().map(|(_, sets)| sets.len()).sum::<usize>()
     };

@@ -106,6 +106,10 @@ impl FigureOptions {
             refuse("x", &unknown_name("axis", &self.x, &axes))
         } else if let Some(id) = self.legend.keys().find(|id| !names.has_estimator(id)) {
             refuse("legend", &unknown_name("estimator", id, &names.estimators))
+        } else if let Some(id) =
+            self.estimators.iter().find(|id| !names.estimators.contains(&id.as_str()))
+        {
+            refuse("estimators", &unknown_name("estimator", id, &names.estimators))
         } else if let Some(id) = coloured.iter().find(|id| !names.has_estimator(id)) {
             refuse("colours", &unknown_name("estimator", id, &names.estimators))
         } else if let Some(name) = curve_scenarios.find(|name| !names.scenarios.contains(name)) {

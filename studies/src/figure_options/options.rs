@@ -35,6 +35,8 @@ pub struct FigureOptions {
     pub metrics: Vec<String>,
     /// The estimands, or families of them, whose measures and intervals are drawn. Empty means all.
     pub estimands: Vec<String>,
+    /// The ids of the estimators to draw. Empty means all.
+    pub estimators: Vec<String>,
     /// The number of panels in a row. With 0, the report chooses.
     pub columns: usize,
     /// The spacing of the horizontal axis.
@@ -47,7 +49,7 @@ pub struct FigureOptions {
     pub y_limits: Option<(f64, f64)>,
     /// The name of the horizontal axis.
     pub x_label: Option<String>,
-    /// The name of the vertical axis.
+    /// The name of the vertical axis, for the first metric or measure that is drawn.
     pub y_label: Option<String>,
     /// For an estimator's id, or its id and swept values, its name in figures and tables.
     pub legend: BTreeMap<String, String>,
@@ -87,7 +89,7 @@ impl FigureOptions {
     }
 
     /// A copy in which `changes` replace the options of the same names. They are not checked
-    /// against each other. The list of `metrics` or of `colours` may be one text, with commas.
+    /// against each other. A list of `metrics`, `estimators` or `colours` may be one text, with commas.
     pub fn updated(&self, changes: &Settings) -> Result<Self> {
         let mut canonical = Settings::default();
         for name in changes.names() {
@@ -97,13 +99,21 @@ impl FigureOptions {
                 _ => name,
             };
             canonical = match changes.value::<String>(name) {
-                Some(text) if ["metrics", "colours"].contains(&key) && !text.contains('(') => {
+                Some(text)
+                    if ["metrics", "estimators", "colours"].contains(&key)
+                        && !text.contains('(') =>
+                {
                     canonical.with_value(key, text.split(',').map(str::trim).collect::<Vec<_>>())
                 }
                 _ => canonical.with_value(key, changes.value::<serde_json::Value>(name)),
             };
         }
         canonical.apply(self)
+    }
+
+    /// Whether the estimator with this `id` is drawn.
+    pub fn draws_estimator(&self, id: &str) -> bool {
+        self.estimators.is_empty() || self.estimators.iter().any(|drawn| drawn == id)
     }
 
     /// The performance measures among those to draw. A name in `metrics` that one of the study's
@@ -140,6 +150,11 @@ pub struct TableOptions {
     pub means_only: bool,
     /// The sizes that get a column. Empty means as many as fit.
     pub sizes: Vec<usize>,
+    /// The metrics that get a table in LaTeX. Empty means all.
+    pub metrics: Vec<String>,
+    /// Whether the LaTeX tables have the verdicts, as they do unless this is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdicts: Option<bool>,
     /// The performance measures that get a column. Empty means the first six.
     pub measures: Vec<String>,
 }

@@ -68,7 +68,7 @@ impl FitAnswer {
         };
         let mut report = Report::new(number("objective")?, stop, 0);
         for line in all("warning") {
-            report.warn(WarningKind::Input, Place::Whole, line.message());
+            report.warn(WarningKind::Other, Place::Whole, line.message());
         }
         let seconds = number("seconds")?;
         if seconds.is_some_and(|seconds| seconds < 0.0) {

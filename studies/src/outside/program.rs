@@ -64,8 +64,17 @@ impl Programs {
         if !self.running.contains_key(&key) {
             let worker = start_worker(spec, &self.cancel).map_err(|cause| {
                 let command = quoted(&spec.command.join(" "));
-                let detail =
-                    format!("the {} `{}`, {command}, did not start: {cause}", kind.noun(), spec.id);
+                let program = &spec.command[0];
+                let origin = if program.contains('/') {
+                    String::new()
+                } else {
+                    format!(" with {} from the PATH", quoted(program))
+                };
+                let detail = format!(
+                    "the {} `{}`, {command}{origin}, did not start: {cause}",
+                    kind.noun(),
+                    spec.id
+                );
                 StudyError::new(StudyErrorKind::UnusablePart, detail)
             })?;
             self.running.insert(key.clone(), Arc::new(Mutex::new(Some(worker))));

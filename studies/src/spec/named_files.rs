@@ -9,7 +9,7 @@ use super::resolver::Resolver;
 use crate::design::Cell;
 use crate::error::Result;
 use crate::models::saved::{MODEL_FILE, model_path};
-use crate::source_files::SourceFile;
+use crate::source_files::{SourceFile, has_absolute_interpreter};
 
 /// A saved model of an earlier format holds some rows' scores, and is not fit to be shared.
 const FIRST_SHAREABLE_MODEL_VERSION: u64 = 3;
@@ -29,13 +29,7 @@ impl Resolver<'_> {
         for command in commands {
             for (position, word) in command.iter().enumerate() {
                 let named = SourceFile::new(folder, word, true);
-                // A program that takes a script is an interpreter, even if it is a script itself, as
-                // the launchers of virtual environments are.
-                let takes_script = || {
-                    command[1..].iter().any(|word| SourceFile::new(folder, word, true).is_script())
-                };
-                let is_interpreter =
-                    position == 0 && Path::new(word).is_absolute() && takes_script();
+                let is_interpreter = position == 0 && has_absolute_interpreter(command, folder);
                 files.extend((named.is_script() && !is_interpreter).then_some(named));
             }
         }

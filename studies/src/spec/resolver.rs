@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use latentkit_estimators::{Accepts, Error, Place, Settings};
@@ -17,6 +18,7 @@ use crate::files::looks_like_formula;
 use crate::hash::StableHash;
 use crate::outside::CommandSpec;
 use crate::registry::Registry;
+use crate::source_files::has_absolute_interpreter;
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 600.0;
 
@@ -157,8 +159,20 @@ impl<'a> Resolver<'a> {
         let compute = || {
             let folder = spec.folder.clone().unwrap_or_default();
             let mut hash = StableHash::new().text(&options);
-            for word in &spec.command {
-                hash = hash.text(word).file(&folder.join(word));
+            for (position, word) in spec.command.iter().enumerate() {
+                // A result folder keeps only the last part of an absolute path, and must still match itself. An
+                // interpreter is then found on the PATH, so it counts by its name alone.
+                let path = Path::new(word);
+                let name =
+                    path.file_name().filter(|_| path.is_absolute()).and_then(|name| name.to_str());
+                let is_interpreter =
+                    position == 0 && has_absolute_interpreter(&spec.command, &folder);
+                hash = hash.text(name.unwrap_or(word));
+                hash = hash.file(&folder.join(if is_interpreter {
+                    name.unwrap_or(word)
+                } else {
+                    word
+                }));
             }
             hash.hexadecimal()
         };

@@ -44,6 +44,10 @@ impl Resolver<'_> {
         {
             let fault = unknown_name("measure", name, &Measure::ALL.map(Measure::name));
             Err(self.source.error(&["table", "measures"], &fault))
+        } else if let Some(name) =
+            file.table.metrics.iter().find(|name| !metrics.contains(&name.as_str()))
+        {
+            Err(self.source.error(&["table", "metrics"], &unknown_name("metric", name, &metrics)))
         } else {
             Ok(())
         }

@@ -50,6 +50,8 @@ pub enum WarningKind {
     DependentRows,
     /// The standard errors that the model implies disagree with the robust ones.
     PoorFit,
+    /// A warning that a user's own estimator gave in words alone.
+    Other,
 }
 
 impl WarningKind {
@@ -75,6 +77,7 @@ impl WarningKind {
             Self::InfluentialRows => "influential-rows",
             Self::DependentRows => "dependent-rows",
             Self::PoorFit => "poor-fit",
+            Self::Other => "other",
         }
     }
 }

@@ -38,7 +38,8 @@ settings! {
         /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data. If
+        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data, and
+        /// for a large table that consists mostly of zeros. Otherwise, if
         /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
         /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
@@ -52,9 +53,9 @@ settings! {
         /// singular value decomposition of the winsorised data, and the others are random. `auto`
         /// tries up to 4, and stops early if they agree.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// The absolute error is minimised through a sequence of ever closer smooth approximations.
-        /// The fit has converged when refitting the columns under a closer one improves the
-        /// objective by less than this fraction of its value.
+        /// The absolute error is minimised through a sequence of smooth approximations to it. The
+        /// fit has converged when the next approximation improves the objective by less than this
+        /// fraction.
         tolerance: f64 = 1e-7 => POSITIVE,
         /// The maximum number of iterations from each starting point, summed over all the smooth
         /// approximations of the absolute error.

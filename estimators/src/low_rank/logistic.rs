@@ -37,7 +37,7 @@ settings! {
         /// predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// Whether the fitted values are posterior means. `auto` is true if cells are missing and
-        /// `ridge=auto`, and false otherwise.
+        /// `ridge=auto`, unless the table is large and sparse.
         posterior: Auto<bool> = Auto(None),
         /// The number of starting points, of which the best fit is kept. The first comes from a
         /// singular value decomposition, and the others are random. `auto` tries up to 8, and stops

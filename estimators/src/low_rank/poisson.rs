@@ -46,7 +46,7 @@ settings! {
         /// fit is refused if the data cannot settle the question.
         offset as Offset: Offset = Offset::Auto,
         /// Whether the fitted values are posterior means. `auto` is true if cells are missing and
-        /// `ridge=auto`, and false otherwise.
+        /// `ridge=auto`, unless the table is large and sparse.
         posterior: Auto<bool> = Auto(None),
         /// The number of starting points, of which the best fit is kept. The first comes from a
         /// singular value decomposition, and the others are random. `auto` tries up to 8, and stops

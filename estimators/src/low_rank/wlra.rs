@@ -59,7 +59,8 @@ settings! {
         /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data. If
+        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data, and
+        /// for a large table that consists mostly of zeros. Otherwise, if
         /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
         /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out

@@ -95,7 +95,7 @@ impl<'a> PlanReport<'a> {
         };
         let target = rows.first().map_or(Plan::DEFAULT_ERROR, |row| row.target_error);
         let caption = format!(
-            "theory: the limit of the {error} (standard error), and the rows needed for a mean of {target}"
+            "theory: the limit of the {error}, and the rows needed for a mean error of {target}"
         );
         let header = ["", "limit", "variance", "bound", "efficiency", "rows needed"];
         let mut table = TextTable::from_results(&caption, &header, groups);

@@ -38,7 +38,8 @@ settings! {
         /// estimated is constrained to have mean zero.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data. If
+        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data, and
+        /// for a large table that consists mostly of zeros. Otherwise, if
         /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
         /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
@@ -115,7 +116,7 @@ impl Estimator for Mixture {
 
     fn assumes(&self) -> &str {
         "It assumes additive i.i.d. noise from a mixture of Gaussians. It is far more \
-            accurate than PCA under heavy tails, but it is not consistent. Its bias is \
+            accurate than PCA when some cells are gross errors, but it is not consistent. Its bias is \
             noticeable with few columns or a weak signal."
     }
 

@@ -63,7 +63,7 @@ choices! {
 settings! {
     /// x = g(z) and labels from cΓz, with a g and a Γ that are new in each replicate.
     pub(crate) struct Supervised {
-        /// The number of latent variables, d.
+        /// The number of latent variables. By default it is also the number of columns, d.
         dim: usize = 16 => 1..=500,
         /// The number of observed columns, which must be at least `dim`. If it is not set, it
         /// equals `dim`. The first layer of the mixing network g maps the latents to this many
@@ -80,8 +80,8 @@ settings! {
         /// `classification`, y is 0 or 1 with logit cΓz.
         task: LabelKind = LabelKind::Regression,
         /// The distribution of each latent: `binary`, `uniform`, `laplace`, `gaussian`, `skewed`,
-        /// `polynomial` (see `log_density`) or `correlated`. The last is `uniform` with `equal`
-        /// dependence.
+        /// `polynomial` (see `log_density`) or `correlated`. The value `correlated` gives uniform
+        /// latents in which every pair is equally correlated.
         latent: Latent = Latent::Binary,
         /// The mean of every latent. With the default mean and standard deviation, binary latents
         /// are 0 or 1.
@@ -101,9 +101,10 @@ settings! {
         /// The coefficients of t, t², … in the log density of a latent, when `latent` is
         /// `polynomial`. The density is defined on [−1, 1], before the latent is scaled.
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
-        /// The angle in degrees by which successive pairs of the latents' normal scores are rotated
-        /// before they are mixed. The rotation does not change the distribution of the
-        /// observations, so only the labels can reveal it. It needs a continuous `latent`.
+        /// The angle in degrees of a rotation that only the labels can reveal. Each latent is
+        /// transformed to a standard normal variable, the latents are rotated in pairs, and they
+        /// are transformed back before they are mixed. This leaves the distribution of the
+        /// observations unchanged. It needs a continuous `latent`.
         hidden_rotation: f64 = 0.0 => -360.0..=360.0,
         /// The number of linear layers in the mixing network g.
         layers: usize = 2 => 1..=20,

@@ -14,9 +14,16 @@ def read_rows(path: Path) -> list[list[str]]:
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[1:]]
 
 
+def duration(seconds: str) -> str:
+    value = float(seconds)
+    return f"{1000 * value:.3g} ms" if value < 1 else f"{value:.3g} s"
+
+
 def timing(row: list[str]) -> str:
     _, _, ours, _, theirs, ratio, _ = row
-    return f"{theirs} / {ours} = **{ratio}**" if ratio else f"{ours} s"
+    if not ratio:
+        return duration(ours)
+    return f"{duration(theirs)} / {duration(ours)} = **{float(ratio):.1f}**"
 
 
 def main() -> None:

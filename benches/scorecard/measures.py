@@ -51,6 +51,8 @@ def error(measure: str, answer: Answer, sample: Sample) -> float:
 def _fill_error(fitted: Matrix, sample: Sample) -> float:
     """Over the missing cells, in units of their columns' standard deviations."""
     filled = np.where(np.isnan(fitted), np.nanmean(sample.values, axis=0), fitted)
-    deviations = np.maximum(sample.complete.std(axis=0), np.finfo(float).tiny)
+    deviations = sample.complete.std(axis=0)
+    # A rare item can be constant in a small sample, and then has no unit of its own.
+    deviations[deviations == 0] = 1
     residuals = ((filled - sample.complete) / deviations)[np.isnan(sample.values)]
     return float(np.sqrt(np.mean(residuals**2)))

@@ -8,6 +8,7 @@
 //! the results is one metric's value for one fit.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use latentkit_estimators::Settings;
 use serde::{Deserialize, Serialize};
@@ -269,9 +270,21 @@ impl Arm {
     /// Whether `other` equals this arm apart from `expected`, `limit` and `swept`, which affect no
     /// fit.
     pub(crate) fn gives_same_rows_as(&self, other: &Self) -> bool {
-        let unannotated =
-            |arm: &Self| Self { expected: None, limit: None, swept: Vec::new(), ..arm.clone() };
-        unannotated(self) == unannotated(other)
+        let without_command = |arm: &Self| Self {
+            expected: None,
+            limit: None,
+            swept: Vec::new(),
+            command: Vec::new(),
+            ..arm.clone()
+        };
+        // A run that is rebuilt from its folder knows only the last part of an absolute path.
+        let is_same_word = |(a, b): (&String, &String)| {
+            let [a, b] = [a, b].map(|word| Path::new(word.trim_start_matches("./")));
+            a.ends_with(b) || b.ends_with(a)
+        };
+        without_command(self) == without_command(other)
+            && self.command.len() == other.command.len()
+            && self.command.iter().zip(&other.command).all(is_same_word)
     }
 }
 

@@ -82,6 +82,8 @@ fn a_folder_with_scripts_repeats_elsewhere_to_the_same_bytes_and_shows_a_change(
 #[test]
 fn a_folder_whose_commands_had_absolute_paths_can_be_extended_in_place() {
     let dir = with_scripts(|dir| dir.path("score").display().to_string());
+    // A file that the folder does not keep could not be checked for changes.
+    fs::remove_file(dir.path("private.csv")).unwrap();
     dir.rows("out", "--allow-commands");
     let before = dir.records("out/replicates.csv").len();
     dir.run("study run out --replicates 6 --out out --allow-commands").succeeded();

@@ -163,16 +163,21 @@ impl<'a> Resolver<'a> {
                 // A result folder keeps only the last part of an absolute path, and must still match itself. An
                 // interpreter is then found on the PATH, so it counts by its name alone.
                 let path = Path::new(word);
-                let name =
-                    path.file_name().filter(|_| path.is_absolute()).and_then(|name| name.to_str());
-                let is_interpreter =
-                    position == 0 && has_absolute_interpreter(&spec.command, &folder);
-                hash = hash.text(name.unwrap_or(word));
-                hash = hash.file(&folder.join(if is_interpreter {
-                    name.unwrap_or(word)
-                } else {
-                    word
-                }));
+                let Some(name) = path
+                    .file_name()
+                    .filter(|_| path.is_absolute())
+                    .map(|name| name.to_string_lossy())
+                else {
+                    hash = hash.text(word).file(&folder.join(word));
+                    continue;
+                };
+                hash = match position {
+                    0 if has_absolute_interpreter(&spec.command, &folder) => {
+                        hash.text(&name).file(&folder.join(&*name))
+                    }
+                    0 => hash.text(&format!("./{name}")).file(path),
+                    _ => hash.text(&name).file(path),
+                };
             }
             hash.hexadecimal()
         };

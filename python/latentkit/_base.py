@@ -93,15 +93,16 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     column of plain text, give the order as `levels`. The coding is stored in the model.
 
     When two tables both have labels, such as `X` and `weights`, their rows and columns are matched
-    by label. Labels that do not match raise an error. It is also an error if one table has the
-    default index 0, 1, 2, … and the other has those numbers in another order, because you might
-    mean either labels or positions. As scikit-learn requires, columns whose names are strings must
+    by label. Labels that do not match raise an error. An index such as 2, 0, 1 cannot be matched to
+    the default index 0, 1, 2 either, because you might mean labels or positions.
+    As scikit-learn requires, columns whose names are strings must
     be in the same order in `transform` as in `fit`.
 
     Attributes such as `tables_` and `report_` are computed when you first read them. For this
-    purpose a model keeps a copy of dense data of up to 128 MB, or 1 MB for `PCA` and
-    `VarianceIgnoring`. The copy is never saved or pickled. A pickle also omits the tables that
-    describe individual rows or cells.
+    purpose a model keeps a copy of its data. The copy is never saved or pickled, and a pickle also
+    omits the tables that describe individual rows or cells. No copy is kept of sparse data or of
+    over 128 MB (1 MB for `PCA` and `VarianceIgnoring`). The attributes are then computed during
+    the fit, except for the standard errors, which the method `standard_errors` gives.
     """
 
     _described: ClassVar[Description]

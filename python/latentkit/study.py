@@ -266,8 +266,8 @@ class Study:
         depend on the number of cores.
 
         A run that lasts longer than a second moves to `n_jobs` worker processes, which give the
-        same results. Your functions instead run one call at a time, on the thread that called
-        `run`, in any of these cases:
+        same results. No worker processes are used in the following cases. Your functions then run
+        one call at a time, on the thread that called `run`.
 
         - You pass `n_jobs=1`.
         - The functions cannot be pickled.

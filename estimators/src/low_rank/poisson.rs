@@ -41,9 +41,9 @@ settings! {
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// A known term that is added to the log means of each row. `none` adds nothing, and
         /// `row-totals` adds the logarithm of the row's total count. The name of a column adds that
-        /// column's values, which must be on the log scale. `auto` is `row-totals` if the totals
-        /// behave like sequencing depth and `ridge` is not 0. It is `none` if they do not, and the
-        /// fit is refused if the data cannot settle the question.
+        /// column's values, which must be on the log scale. `auto` chooses `row-totals` if the
+        /// totals behave like sequencing depth, and otherwise `none`. It refuses to fit if the data
+        /// cannot settle the question. With `ridge=0`, `auto` always means `none`.
         offset as Offset: Offset = Offset::Auto,
         /// Whether the fitted values are posterior means. `auto` is true if cells are missing and
         /// `ridge=auto`, unless the table is large and sparse.

@@ -69,9 +69,10 @@ settings! {
         /// `standardized` uses the standardised loadings, as the R packages mirt and psych do.
         /// `auto` is `standardized`.
         rotate_on: RotateOn = RotateOn::Auto,
-        /// The number of starting points, of which the best fit is kept. The first comes from the
-        /// correlations of the columns, and the others are random perturbations of it. `auto` looks
-        /// for local optima of a fit to the correlations, and starts from each promising one.
+        /// The number of starting points, of which the best fit is kept. The first comes from a
+        /// factor analysis of the columns' correlations, and the others are random perturbations of
+        /// it. With `auto`, that factor analysis is run many times, and each of its promising
+        /// solutions becomes a starting point.
         starts: Auto<usize> = Auto(None) => COUNT,
         /// The fit has converged when its estimated distance from the optimum is below this number
         /// of standard errors. The threshold is 100 times larger if the latent distribution is

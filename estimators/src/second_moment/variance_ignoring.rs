@@ -106,7 +106,7 @@ impl Estimator for VarianceIgnoring {
     }
 
     fn summary(&self) -> &str {
-        "low-rank fit to the off-diagonal of the covariance (MINRES)"
+        "least-squares factor analysis of the correlations or covariances (MINRES)"
     }
 
     fn assumes(&self) -> &str {

@@ -38,8 +38,8 @@ settings! {
         /// estimated is constrained to have mean zero.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` is 0 for complete data, and
-        /// for a large table that consists mostly of zeros. Otherwise, if
+        /// number is used as it is, and 0 means no penalty. `fading` adds no penalty if the data
+        /// is complete, or if it is a large table that consists mostly of zeros. Otherwise, if
         /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
         /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
         /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
@@ -70,7 +70,7 @@ settings! {
         means: Vec<f64> = Vec::new(),
         /// The number of starting points, of which the best fit is kept. The first is the
         /// least-squares fit, the second comes from a decomposition of the winsorised data, and the
-        /// others are random. `auto` tries up to 4, and stops early if they agree.
+        /// others are random. `auto` tries up to 4, and may cut the later ones short.
         starts: Auto<usize> = Auto(None) => COUNT,
         /// The fit has converged when an EM step changes the log-likelihood by less than this
         /// amount per cell.

@@ -60,12 +60,12 @@ settings! {
         /// The maximum number of nonlinear layers that is tried when `depth` is not set.
         max_depth: usize = 12 => 1..=DEPTH_BOUND,
         /// The improvement that justifies a deeper encoder. The validation objective must fall by
-        /// `lambda` times this value for each latent. A larger improvement is required if the
-        /// latents are discrete.
+        /// at least the product of this value, `lambda` and the number of latents. A larger
+        /// improvement is required if the latents are discrete.
         tolerance: f64 = 0.004 => 0.0..,
         /// The number of training runs, of which the one with the lowest validation objective is
-        /// kept. `auto` makes one run. It makes up to three more while the estimated latents are
-        /// dependent or the labels are not linear in them.
+        /// kept. `auto` makes one run, and up to three more if that run fails. A run has failed if
+        /// its latents are dependent, or if the labels are not linear in them.
         starts: Auto<usize> = Auto(None) => 1..=1000,
         /// The number of training epochs after each layer is added. If it is not set, it is enough
         /// for 1000 gradient steps, and at least 15.

@@ -174,3 +174,20 @@ fn the_latex_table_has_only_the_chosen_metrics_and_sizes() {
         );
     }
 }
+
+#[test]
+fn a_biplot_of_many_columns_names_those_with_the_largest_loadings() {
+    let dir = TestDir::with("");
+    // The columns' scales grow from left to right.
+    let line = |cell: &dyn Fn(usize) -> String| (1..=60).map(cell).collect::<Vec<_>>().join(",");
+    let mut text = line(&|j| format!("species{j}"));
+    for i in 0..20 {
+        let phase = f64::from(i);
+        text += &format!("\n{}", line(&|j| (j as f64 * (phase + j as f64).sin()).to_string()));
+    }
+    dir.write("rows.csv", &text);
+    dir.run("fit pca rows.csv --rank 2 --out fit").succeeded();
+    let biplot = dir.read("fit/biplot.svg");
+    assert_eq!(biplot.matches(">species").count(), 40);
+    assert!(biplot.contains(">species60<") && !biplot.contains(">species1<"));
+}

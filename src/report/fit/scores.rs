@@ -18,8 +18,10 @@ const MAX_MARKERS: usize = 100;
 /// A histogram of n scores has about 2 ∛n bins, by the Rice rule, and at most this many.
 const MAX_BINS: usize = 60;
 
-/// A biplot of a larger table than this could not be read.
+/// A biplot of more rows than this could not be read.
 const MAX_BIPLOT_ROWS: usize = 500;
+
+/// A biplot draws at most this many variables.
 const MAX_BIPLOT_VARIABLES: usize = 40;
 
 /// A biplot names its rows if there are at most this many.
@@ -142,7 +144,8 @@ fn histogram(scores: MatRef<'_, f64>, groups: Groups<'_>) -> Panel {
 }
 
 /// Plots the first two components of a small table: a point for each row, which `row_name` names,
-/// and a line to the loadings of each of the `variables`. Returns `None` for a larger table.
+/// and a line to the loadings of each of the `variables`. Of many variables, it draws those with
+/// the longest lines. Returns `None` for a table of many rows.
 ///
 /// Both axes have one scale, so that angles are true, and the loadings are scaled to reach as far as
 /// the scores do.
@@ -155,7 +158,7 @@ pub(super) fn biplot(
 ) -> Option<Figure> {
     let (n, k) = scores.shape();
     let d = loadings.nrows();
-    if k < 2 || loadings.ncols() < 2 || n > MAX_BIPLOT_ROWS || d > MAX_BIPLOT_VARIABLES {
+    if k < 2 || loadings.ncols() < 2 || n > MAX_BIPLOT_ROWS {
         return None;
     }
     let largest = |matrix: MatRef<'_, f64>| {
@@ -166,12 +169,19 @@ pub(super) fn biplot(
     let row_point = |i: usize| (scores[(i, 0)], scores[(i, 1)]);
     let tip = |j: usize| (factor * loadings[(j, 0)], factor * loadings[(j, 1)]);
 
+    let length = |j: usize| loadings[(j, 0)].hypot(loadings[(j, 1)]);
+    let mut drawn: Vec<usize> = (0..d).collect();
+    drawn.sort_by(|&a, &b| length(b).total_cmp(&length(a)));
+    drawn.truncate(MAX_BIPLOT_VARIABLES);
+    drawn.sort_unstable();
+
     let groups = Groups(colouring);
     let mut series = Vec::from(
         [Mark::Horizontal, Mark::Vertical].map(|mark| Series::new(mark, GREY, [(0.0, 0.0)])),
     );
     series.extend(groups.scatter(0..n, row_point));
-    series.push(Series::new(Mark::Segments, BLACK, (0..d).flat_map(|j| [(0.0, 0.0), tip(j)])));
+    let lines = drawn.iter().flat_map(|&j| [(0.0, 0.0), tip(j)]);
+    series.push(Series::new(Mark::Segments, BLACK, lines));
     let variable =
         |j: usize| Annotation { text: shortened(&variables[j]), point: tip(j), style: BLACK };
     let row = |i: usize| Annotation {
@@ -180,15 +190,18 @@ pub(super) fn biplot(
         style: groups.style(groups.of_row(i)),
     };
     let named_rows = (0..n).filter(|_| n <= MAX_NAMED_ROWS);
-    let annotations = (0..d).map(variable).chain(named_rows.map(row)).collect();
+    let annotations = drawn.iter().copied().map(variable).chain(named_rows.map(row)).collect();
 
     let limits = Some((-BIPLOT_REACH * reach, BIPLOT_REACH * reach));
     let [x, y] = [0, 1].map(|a| Axis::linear(&component_name(a)).overridden(None, limits, None));
     let panel = Panel { annotations, ..Panel::new("", x, y, series) };
-    let note = format!(
+    let mut note = format!(
         "Points are the rows' scores, and lines are {} times the variables' loadings.",
         significant(factor, 3)
     );
+    if drawn.len() < d {
+        note += &format!(" Only the {} longest of the {d} lines are drawn.", drawn.len());
+    }
     Some(
         groups
             .explain(Figure { aspect: Some(1.0), ..Figure::new("Biplot", vec![panel]) }.note(note)),

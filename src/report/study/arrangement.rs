@@ -229,7 +229,7 @@ impl<'a> StudyReport<'a> {
 }
 
 /// Names an estimator with its swept `settings`. The study's legend may rename the combination, or the id alone.
-fn legend_label<'a>(
+pub(super) fn legend_label<'a>(
     options: &FigureOptions,
     id: &str,
     settings: impl Iterator<Item = &'a (String, String)> + Clone,

@@ -5,10 +5,12 @@ use std::path::Path;
 
 use latentkit_estimators::Result;
 use latentkit_estimators::words::{listed, significant};
-use latentkit_studies::design::sweep_label;
+use latentkit_studies::figure_options::FigureOptions;
+
 use latentkit_studies::files::number_text;
 use latentkit_studies::{Plan, Theory};
 
+use super::arrangement::legend_label;
 use super::records::{header, write_file};
 use super::table::{RowGroup, TextTable, format_estimate};
 use crate::output::OutputFolder;
@@ -42,7 +44,11 @@ impl<'a> PlanReport<'a> {
 
     /// Formats the study's title and the table for a terminal.
     pub fn text(&self) -> String {
-        format!("{}\n{}", self.plan.design().title, self.table().to_text())
+        format!(
+            "{}\n{}",
+            self.plan.design().title,
+            self.table(&self.plan.design().figure).to_text()
+        )
     }
 
     pub(super) fn write_csv(&self, folder: &OutputFolder) -> Result<()> {
@@ -66,7 +72,8 @@ impl<'a> PlanReport<'a> {
     }
 
     /// Tabulates each estimator by scenario, with a note for each reason that a value is blank.
-    pub(super) fn table(&self) -> TextTable {
+    /// The estimators have the names that the `options` give them.
+    pub(super) fn table(&self, options: &FigureOptions) -> TextTable {
         let rows = self.plan.rows();
         let mut remaining = rows.iter();
         let mut groups = Vec::new();
@@ -75,7 +82,7 @@ impl<'a> PlanReport<'a> {
         for cell in &self.plan.design().cells {
             let mut group = RowGroup { title: cell.label(), rows: Vec::new() };
             for (arm, row) in cell.estimators.iter().zip(&mut remaining) {
-                let name = sweep_label(&arm.id, &arm.point);
+                let name = legend_label(options, &arm.id, arm.point.iter());
                 for reason in &row.reasons {
                     let names = reasons.entry(reason).or_default();
                     names.extend((!names.contains(&name)).then(|| name.clone()));

@@ -29,7 +29,7 @@ impl StudyReport<'_> {
             plan.as_ref()
                 .map(PlanReport::new)
                 .filter(PlanReport::has_values)
-                .map(|report| report.table()),
+                .map(|report| report.table(&self.options)),
         );
         tables
     }

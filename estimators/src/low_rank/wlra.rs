@@ -74,10 +74,9 @@ settings! {
         /// the table has many columns and mostly missing cells (as a table of ratings does), and
         /// the rows clearly differ in their general level.
         row_intercepts: Auto<bool> = Auto(None),
-        /// The weight of a penalty on the intercepts, in a fit with row intercepts. The penalty is
-        /// half this weight times the sum of the squared deviations of the row and column
-        /// intercepts from the overall intercept. `auto` is 0, except that with `ridge=fading` or
-        /// `ridge=held-out` it is chosen from the data.
+        /// The weight of a ridge penalty that shrinks the row and column intercepts towards a
+        /// common value. It applies only to a fit with row intercepts. With `ridge=fading` or
+        /// `ridge=held-out`, `auto` chooses it from the data. Otherwise `auto` is 0.
         intercept_ridge: Auto<f64> = Auto(None) => 0.0..,
         /// The optimisation algorithm. `descent` runs L-BFGS on the objective with the scores
         /// profiled out. `alternating` is alternating least squares. `em` alternates imputation

@@ -30,7 +30,7 @@ settings! {
     /// Images of a sprite, with labels 25 Γz + N(0, 1) from a standard normal Γ that is new in each replicate.
     ///
     /// The four latents are uniform on (0, 1). In 16ths of the image they set the centre's column and row
-    /// (4 to 12) and the size (1.2 to 2.5), and the last sets the height (0.5 to 1).
+    /// (4 to 12) and the size (1.2 to 2.5), and the last sets the peak brightness (0.5 to 1).
     pub(crate) struct Sprites {
         /// The number of pixels along each edge of the square image.
         side: usize = 16 => 4..=64,
@@ -52,7 +52,7 @@ impl DataModel for Sprites {
     }
 
     fn summary(&self) -> &str {
-        "noisy images of one shape, whose position, size and height are four latents, \
+        "noisy images of one shape, whose position, size and brightness are four latents, \
             labelled by linear tasks"
     }
 

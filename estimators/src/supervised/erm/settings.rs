@@ -21,7 +21,7 @@ macro_rules! network_settings {
             epochs: Option<usize> = None => 1..=1_000_000,
             /// The initial learning rate. If it is not set, it is 0.01 for regression and 0.05 for classification.
             learning_rate: Option<f64> = None => POSITIVE,
-            /// The number of epochs between successive halvings of the learning rate. If it is not set, 50 is used. On a small table a larger number is used instead, so that at least 500 gradient steps lie between halvings, unless you have set `epochs`.
+            /// The number of epochs between successive halvings of the learning rate. By default it is 50, or the number of epochs in 500 gradient steps if that is larger. If you set `epochs`, the default is always 50.
             halve_every: Option<usize> = None => 1..,
             /// The number of rows in a mini-batch. If the last batch has less than a quarter of this number, it is merged with the one before it.
             batch_size: usize = 512 => 2..,

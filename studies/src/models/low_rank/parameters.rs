@@ -115,9 +115,9 @@ settings! {
         /// of the first and last columns, with the others evenly spaced between them. A list of
         /// `dim` numbers gives each column its own scale.
         noise_sd: Vec<f64> = vec![1.0] => 0.0..,
-        /// The strength of heteroskedasticity across columns. The noise variances are multiplied by
-        /// an increasing geometric sequence with mean 1, whose last term is this many times its
-        /// first.
+        /// The ratio of the last column's noise variance to the first column's, if `noise_sd` is
+        /// constant. The variances in between increase geometrically, and their mean does not
+        /// change.
         noise_spread: f64 = 1.0 => 1.0..=1e12,
         /// The fraction of cells that are missing completely at random.
         missing: f64 = 0.0 => 0.0..1.0,

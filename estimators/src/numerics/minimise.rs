@@ -1,16 +1,19 @@
-//! argmin's L-BFGS behind guards. This is the only file that names argmin.
+//! L-BFGS for smooth problems, with argmin's Moré–Thuente line search behind guards. This is the
+//! only file that names argmin.
 //!
-//! Bare, its line search never ends on a NaN or a kink, its errors come back as successes, and it
-//! reports convergence when the cost merely stops moving. Here evaluations are budgeted and cached,
+//! Bare, that line search never ends on a NaN or a kink. Here evaluations are budgeted and cached,
 //! the best point is kept, and only the gradient decides convergence.
+//!
+//! The search direction comes from [`Lbfgs`]. argmin's own two-loop recursion is not vectorised, and
+//! takes several times as long as a cheap objective.
 
 use std::cell::RefCell;
 
-use argmin::core::{CostFunction, Gradient, IterState, Problem, Solver};
+use argmin::core::{CostFunction, Executor, Gradient, LineSearch};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
-use argmin::solver::quasinewton::LBFGS;
 
-use super::vector::max_norm;
+use super::lbfgs::{Identity, InitialScaling, Lbfgs};
+use super::vector::{axpy, dot, max_norm};
 use crate::core::{Context, Error, Result, Stop};
 
 /// The number of curvature pairs that L-BFGS keeps.
@@ -70,32 +73,23 @@ pub fn minimise(
     if !first.is_finite() {
         return Err(Error::numerical("the objective is not finite at the starting point"));
     }
-    let guard = RefCell::new(GuardedObjective {
-        objective,
-        last: first.clone(),
-        best: first,
-        budget: 0,
-        scale: 1.0,
-    });
-    let mut iterations = 0;
+    let mut search = Search { objective, best: first, iterations: 0 };
     let mut first_step = 1.0;
     let stop = loop {
-        let before = guard.borrow().best.cost;
-        if let Some(stop) =
-            run_until_line_search_fails(&guard, first_step, limits, &mut iterations, context)?
-        {
+        let before = search.best.cost;
+        if let Some(stop) = search.run_until_line_search_fails(first_step, limits, context)? {
             break stop;
         }
         // A line search failed. Forget the curvature and go on from the best point, with a shorter
         // first step if that brought nothing.
-        if before - guard.borrow().best.cost <= COST_ROUNDING * before.abs() {
+        if before - search.best.cost <= COST_ROUNDING * before.abs() {
             if first_step < 1.0 {
                 break Stop::Stalled;
             }
             first_step = SHORT_FIRST_STEP;
         }
     };
-    let best = guard.into_inner().best;
+    let Search { best, iterations, .. } = search;
     Ok(Minimum {
         gradient: best.gradient_norm(),
         point: best.point,
@@ -105,46 +99,65 @@ pub fn minimise(
     })
 }
 
-/// Restarts L-BFGS from the best point, with a first step no longer than `first_step`, and adds its
-/// iterations to `iterations`. Returns the reason for stopping if it converged or reached the
-/// iteration limit, and `None` if a line search failed.
-fn run_until_line_search_fails(
-    guard: &RefCell<GuardedObjective<'_, '_>>,
-    first_step: f64,
-    limits: Limits,
-    iterations: &mut usize,
-    context: &Context,
-) -> Result<Option<Stop>> {
-    let start = guard.borrow_mut().restart(first_step);
-    let mut solver = LBFGS::new(MoreThuenteLineSearch::new(), MEMORY);
-    let mut problem = Problem::new(ArgminProblem(guard));
-    let mut state: IterState<Vec<f64>, Vec<f64>, (), (), (), f64> = argmin::core::State::new();
-    state = match solver.init(&mut problem, state.param(start)) {
-        Ok((state, _)) => state,
-        Err(_) => return Ok(None),
-    };
-    loop {
-        if guard.borrow().best.gradient_norm() <= limits.gradient {
-            return Ok(Some(Stop::Converged));
-        }
-        if *iterations >= limits.iterations {
-            return Ok(Some(Stop::IterationLimit));
-        }
-        context.checkpoint(*iterations, limits.iterations)?;
-        guard.borrow_mut().budget = SEARCH_BUDGET;
-        let before = state.cost;
-        let step = solver.next_iter(&mut problem, state);
-        *iterations += 1;
-        match step {
-            Ok((next, _)) if !next.termination_status.terminated() && next.cost < before => {
-                state = next
+/// The objective, with the best point that has been evaluated.
+struct Search<'a, 'b> {
+    objective: &'a mut Objective<'b>,
+    best: Evaluation,
+    iterations: usize,
+}
+
+impl Search<'_, '_> {
+    /// Restarts L-BFGS from the best point, with a first step no longer than `first_step`. Returns
+    /// the reason for stopping if it converged or reached the iteration limit, and `None` if a line
+    /// search failed.
+    fn run_until_line_search_fails(
+        &mut self,
+        first_step: f64,
+        limits: Limits,
+        context: &Context,
+    ) -> Result<Option<Stop>> {
+        let mut current = self.best.clone();
+        let mut inverse_hessian = Lbfgs::new(MEMORY, InitialScaling::Adaptive);
+        inverse_hessian
+            .reset(first_step / dot(&current.gradient, &current.gradient).sqrt().max(1.0));
+        while self.best.gradient_norm() > limits.gradient {
+            if self.iterations >= limits.iterations {
+                return Ok(Some(Stop::IterationLimit));
             }
-            _ if guard.borrow().best.gradient_norm() <= limits.gradient => {
-                return Ok(Some(Stop::Converged));
-            }
-            _ => return Ok(None),
+            context.checkpoint(self.iterations, limits.iterations)?;
+            self.iterations += 1;
+            let uphill = inverse_hessian.inverse_hessian_times(&current.gradient, &Identity);
+            let Some(next) = self.line_search(&current, &uphill) else {
+                let has_converged = self.best.gradient_norm() <= limits.gradient;
+                return Ok(has_converged.then_some(Stop::Converged));
+            };
+            let (mut step, mut change) = (next.point.clone(), next.gradient.clone());
+            axpy(&mut step, -1.0, &current.point);
+            axpy(&mut change, -1.0, &current.gradient);
+            inverse_hessian.update(step, change, &Identity);
+            current = next;
         }
-        state.iter += 1;
+        Ok(Some(Stop::Converged))
+    }
+
+    /// Searches from `origin` against the direction `uphill` for a point that meets the strong
+    /// Wolfe conditions. Returns `None` if the search fails or does not lower the cost.
+    fn line_search(&mut self, origin: &Evaluation, uphill: &[f64]) -> Option<Evaluation> {
+        let line =
+            RefCell::new(Line { search: self, origin, uphill, last: None, budget: SEARCH_BUDGET });
+        let mut solver = MoreThuenteLineSearch::new();
+        solver.search_direction(1.0);
+        let slope = -dot(&origin.gradient, uphill);
+        let step = Executor::new(ArgminProblem(&line), solver)
+            .configure(|state| state.param(0.0).cost(origin.cost).gradient(slope))
+            .ctrlc(false)
+            .run()
+            .ok()?
+            .state
+            .param?;
+        let mut line = line.into_inner();
+        line.evaluate(step).ok()?;
+        line.last.map(|(_, next)| next).filter(|next| next.cost < origin.cost)
     }
 }
 
@@ -165,7 +178,7 @@ impl Evaluation {
     }
 
     fn is_finite(&self) -> bool {
-        self.cost.is_finite() && self.gradient.iter().all(|g| g.is_finite())
+        self.cost.is_finite() && are_finite(&self.gradient)
     }
 
     /// The largest absolute entry of the gradient.
@@ -184,79 +197,83 @@ impl Evaluation {
     }
 }
 
-/// The objective, with a cache of the last evaluation, a record of the best, and a limit on
-/// evaluations.
-struct GuardedObjective<'a, 'b> {
-    objective: &'a mut Objective<'b>,
-    last: Evaluation,
-    best: Evaluation,
-    /// The evaluations left to the current line search.
+/// The objective along one line, as a function of the step from `origin` against `uphill`.
+struct Line<'s, 'a, 'b> {
+    search: &'s mut Search<'a, 'b>,
+    origin: &'s Evaluation,
+    uphill: &'s [f64],
+    /// The last step with its result, because argmin asks for the cost and the slope separately.
+    last: Option<(f64, Evaluation)>,
+    /// The evaluations left to this line search.
     budget: usize,
-    /// argmin sees the objective times this, which sets the length of its first step.
-    scale: f64,
 }
 
-impl GuardedObjective<'_, '_> {
-    /// Prepares a run of L-BFGS, and returns its starting point, which is the best so far. It
-    /// renews the budget of evaluations, and scales the objective so that the first step is at most
-    /// `first_step` long.
-    fn restart(&mut self, first_step: f64) -> Vec<f64> {
-        self.last = self.best.clone();
-        self.scale =
-            first_step / self.best.gradient.iter().map(|g| g * g).sum::<f64>().sqrt().max(1.0);
-        self.budget = SEARCH_BUDGET;
-        self.best.point.clone()
-    }
-
-    /// Evaluates the objective at `point`, and updates the best point. It fails if the line search
-    /// has used up its budget, or if `point` is not finite.
+impl Line<'_, '_, '_> {
+    /// Evaluates the objective at this `step`, and updates the best point. It fails if the budget is
+    /// used up, or if the point is not finite.
     ///
     /// A cost or gradient that is not finite is replaced by a cost above the best and a zero
-    /// gradient. The last result is cached, because argmin asks for the cost and the gradient
-    /// separately.
-    fn evaluate(&mut self, point: &[f64]) -> std::result::Result<&Evaluation, argmin::core::Error> {
+    /// gradient, which makes the line search shorten its step.
+    fn evaluate(&mut self, step: f64) -> ArgminResult<&Evaluation> {
+        let failure = || argmin::core::Error::msg("the line search did not terminate");
         // Cached answers count too: a search can loop on one point.
-        if self.budget == 0 || !point.iter().all(|x| x.is_finite()) {
-            return Err(argmin::core::Error::msg("the line search did not terminate"));
+        if self.budget == 0 {
+            return Err(failure());
         }
-        if point != self.last.point {
-            self.last = Evaluation::new(point.to_vec(), self.objective);
-            if !self.last.is_finite() {
-                // A high, finite cost makes the line search shorten its step.
-                self.last.cost = self.best.cost + self.best.cost.abs().max(1.0);
-                self.last.gradient.fill(0.0);
-            } else if self.last.improves_on(&self.best) {
-                self.best.clone_from(&self.last);
+        let evaluation = match self.last.take() {
+            Some((last_step, evaluation)) if last_step == step => evaluation,
+            _ => {
+                let mut point = self.origin.point.clone();
+                axpy(&mut point, -step, self.uphill);
+                if !are_finite(&point) {
+                    return Err(failure());
+                }
+                let Search { objective, best, .. } = self.search;
+                let mut evaluation = Evaluation::new(point, objective);
+                if !evaluation.is_finite() {
+                    evaluation.cost = best.cost + best.cost.abs().max(1.0);
+                    evaluation.gradient.fill(0.0);
+                } else if evaluation.improves_on(best) {
+                    *best = evaluation.clone();
+                }
+                evaluation
             }
-        }
-        Ok(&self.last)
+        };
+        Ok(&self.last.insert((step, evaluation)).1)
     }
 }
 
-/// Presents the guarded objective to argmin, whose traits take `&self`.
-struct ArgminProblem<'g, 'a, 'b>(&'g RefCell<GuardedObjective<'a, 'b>>);
+fn are_finite(values: &[f64]) -> bool {
+    faer::ColRef::from_slice(values).is_all_finite()
+}
 
-impl CostFunction for ArgminProblem<'_, '_, '_> {
-    type Param = Vec<f64>;
+type ArgminResult<T> = std::result::Result<T, argmin::core::Error>;
+
+/// Presents a [`Line`] to argmin, whose traits take `&self`.
+struct ArgminProblem<'l, 's, 'a, 'b>(&'l RefCell<Line<'s, 'a, 'b>>);
+
+impl CostFunction for ArgminProblem<'_, '_, '_, '_> {
+    type Param = f64;
     type Output = f64;
 
-    /// The scaled cost at `point`. Each call uses up one evaluation of the line search's budget.
-    fn cost(&self, point: &Vec<f64>) -> std::result::Result<f64, argmin::core::Error> {
-        let mut guard = self.0.borrow_mut();
-        let cost = guard.evaluate(point)?.cost;
-        guard.budget -= 1;
-        Ok(cost * guard.scale)
+    /// The cost at `step`. Each call uses up one evaluation of the budget.
+    fn cost(&self, step: &f64) -> ArgminResult<f64> {
+        let mut line = self.0.borrow_mut();
+        let cost = line.evaluate(*step)?.cost;
+        line.budget -= 1;
+        Ok(cost)
     }
 }
 
-impl Gradient for ArgminProblem<'_, '_, '_> {
-    type Param = Vec<f64>;
-    type Gradient = Vec<f64>;
+impl Gradient for ArgminProblem<'_, '_, '_, '_> {
+    type Param = f64;
+    type Gradient = f64;
 
-    fn gradient(&self, point: &Vec<f64>) -> std::result::Result<Vec<f64>, argmin::core::Error> {
-        let mut guard = self.0.borrow_mut();
-        let scale = guard.scale;
-        Ok(guard.evaluate(point)?.gradient.iter().map(|g| g * scale).collect())
+    /// The slope of the cost along the line, at `step`.
+    fn gradient(&self, step: &f64) -> ArgminResult<f64> {
+        let mut line = self.0.borrow_mut();
+        let uphill = line.uphill;
+        Ok(-dot(&line.evaluate(*step)?.gradient, uphill))
     }
 }
 

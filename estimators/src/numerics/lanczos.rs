@@ -242,7 +242,9 @@ impl Lanczos {
         let width = self.block.ncols();
         let last = vectors.submatrix(self.dimension - width, 0, width, self.wanted);
         let residuals = linalg::product(coupling.as_ref(), last);
-        let rounding = 16.0 * f64::EPSILON * values[0].abs().max(values[self.dimension - 1].abs());
+        // The most negative eigenvalue is not known, but the largest entry stands in for it.
+        let projected = self.projected.submatrix(0, 0, self.dimension, self.dimension);
+        let rounding = 16.0 * f64::EPSILON * values[0].abs().max(projected.norm_max());
         let allowed =
             |a: usize| (self.tolerance * values[a].abs() + rounding).max(f64::MIN_POSITIVE);
         (0..self.wanted).map(|a| residuals.col(a).norm_l2() / allowed(a)).fold(0.0, f64::max)

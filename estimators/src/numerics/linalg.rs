@@ -5,13 +5,14 @@
 
 use std::borrow::Cow;
 
-use faer::diag::Diag;
+use faer::diag::{Diag, DiagRef};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::{cholesky, evd, householder, matmul, qr, svd, triangular_solve};
 use faer::{Accum, ColRef, Conj, Mat, MatMut, MatRef, Par};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
+use super::tridiagonal::Tridiagonal;
 use super::vector;
 use crate::core::{Error, Result, blocks};
 
@@ -153,8 +154,13 @@ pub(crate) fn symmetric_eigen(matrix: MatRef<'_, f64>) -> Result<Eigen> {
     leading_eigen(matrix, matrix.nrows())
 }
 
-/// All the eigenvalues of a symmetric matrix, with only the leading `count` eigenvectors. That
-/// saves transforming the others back from the tridiagonal form.
+/// Bisection is quicker than the QR algorithm for up to one in this many of the eigenpairs, of a
+/// matrix of at least this size.
+const BISECTION_RATIO: usize = 2;
+const MIN_BISECTION_SIZE: usize = 20;
+
+/// The leading `count` eigenvectors of a symmetric matrix, with their eigenvalues and at least the
+/// next one, if there is one.
 pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eigen> {
     require_finite(matrix)?;
     let n = matrix.nrows();
@@ -180,11 +186,41 @@ pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eig
     );
 
     let below = reduced.submatrix(1, 0, n - 1, n - 1);
+    let is_partial = n >= MIN_BISECTION_SIZE && BISECTION_RATIO * count <= n;
+    let bisected = is_partial.then(|| {
+        Tridiagonal::new((0..n).map(|i| reduced[(i, i)]), (1..n).map(|i| reduced[(i, i - 1)]))
+            .leading_eigenpairs(count)
+    });
+    let mut eigen = match bisected.flatten() {
+        Some(eigen) => eigen,
+        None => tridiagonal_eigen(reduced.diagonal(), below.diagonal(), count, stack)?,
+    };
+    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+        below,
+        reflectors.as_ref(),
+        Conj::No,
+        eigen.vectors.subrows_mut(1, n - 1),
+        Par::Seq,
+        stack,
+    );
+    eigen.values.iter_mut().for_each(|value| *value *= scale);
+    Ok(eigen)
+}
+
+/// All the eigenvalues of the symmetric tridiagonal matrix with this `diagonal` and these entries
+/// `below` it, and the leading `count` eigenvectors.
+fn tridiagonal_eigen(
+    diagonal: DiagRef<'_, f64>,
+    below: DiagRef<'_, f64>,
+    count: usize,
+    stack: &mut MemStack,
+) -> Result<Eigen> {
+    let n = diagonal.dim();
     let mut values = Diag::<f64>::zeros(n);
     let mut vectors = Mat::zeros(n, n);
     evd::tridiagonal_self_adjoint_evd(
-        reduced.diagonal(),
-        below.diagonal(),
+        diagonal,
+        below,
         values.as_mut(),
         Some(vectors.as_mut()),
         Par::Seq,
@@ -192,18 +228,10 @@ pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eig
         Default::default(),
     )
     .map_err(|_| Error::numerical("an eigendecomposition did not converge"))?;
-
-    let mut leading = vectors.subcols_mut(n - count, count);
-    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
-        below,
-        reflectors.as_ref(),
-        Conj::No,
-        leading.as_mut().subrows_mut(1, n - 1),
-        Par::Seq,
-        stack,
-    );
-    let values = values.column_vector().iter().rev().map(|value| value * scale).collect();
-    Ok(Eigen { values, vectors: leading.as_ref().reverse_cols().to_owned() })
+    Ok(Eigen {
+        values: values.column_vector().iter().rev().copied().collect(),
+        vectors: vectors.subcols(n - count, count).reverse_cols().to_owned(),
+    })
 }
 
 /// A singular value decomposition, left · diag(values) · rightᵀ, with the values descending.

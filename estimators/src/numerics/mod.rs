@@ -20,4 +20,5 @@ pub(crate) mod regression;
 pub(crate) mod smooth_loss;
 pub(crate) mod sparse_operator;
 pub(crate) mod stored;
+mod tridiagonal;
 pub(crate) mod vector;

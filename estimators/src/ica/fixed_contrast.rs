@@ -103,8 +103,8 @@ impl FastIca {
         self.tolerance.0.unwrap_or(TOLERANCE)
     }
 
-    /// Runs the chosen algorithm's fixed-point iteration `from` these directions. On data with
-    /// enough rows for a subsample, the symmetric algorithm begins in single precision.
+    /// Runs the chosen algorithm's fixed-point iteration `from` these directions. The
+    /// symmetric algorithm begins in single precision.
     fn iterate(
         &self,
         negentropy: &Negentropy<'_>,
@@ -112,13 +112,13 @@ impl FastIca {
         limits: StoppingRule,
     ) -> Result<Unmixing> {
         match self.algorithm {
-            IcaAlgorithm::Symmetric if Subsample::size(negentropy.whitened).is_some() => {
+            IcaAlgorithm::Symmetric => {
                 // The last iteration is always in double precision.
                 let early = StoppingRule { max_iterations: limits.max_iterations - 1, ..limits };
                 let near = fixed_point::symmetric_single_precision(negentropy, from, early)?;
                 fixed_point::symmetric(negentropy, near.directions, near.iterations, limits)
             }
-            IcaAlgorithm::Symmetric => fixed_point::symmetric(negentropy, from, 0, limits),
+
             IcaAlgorithm::Deflation => fixed_point::deflation(negentropy, from, limits),
         }
     }

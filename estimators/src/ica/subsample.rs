@@ -34,7 +34,7 @@ pub(super) struct Subsample(Whitened);
 impl Subsample {
     /// The subsample's size, `ROWS_PER_SOURCE` for each source and at least `MIN_ROWS`. It is
     /// `None` if that would be over a quarter of the data and so save little.
-    pub(super) fn size(whitened: &Whitened) -> Option<usize> {
+    fn size(whitened: &Whitened) -> Option<usize> {
         let (k, n) = whitened.rows().shape();
         Some((ROWS_PER_SOURCE * k).max(MIN_ROWS)).filter(|size| n >= 4 * size)
     }

@@ -22,7 +22,7 @@ Array = NDArray[np.float64]
 _MAX_FEW_CELLS = 2**17
 _MAX_SPARSE_INDEX = 2**32 - 1
 # A smaller table of f32 is converted to f64, which costs little and keeps every digit.
-_MIN_SINGLE_PRECISION_CELLS = 2**20
+_MIN_SINGLE_PRECISION_CELLS = 2**16
 
 
 @dataclass(slots=True)

@@ -19,10 +19,12 @@ const MIN_CELLS: f64 = 20.0;
 /// The residuals keep at least this fraction of their degrees of freedom, however many scores are fitted.
 const MIN_DF_FRACTION: f64 = 0.1;
 
-/// A [`Profile`] whose costly part, the summary of the scores and the residuals, waits until it is needed.
+/// A [`Profile`] whose costly parts, such as the summary of the scores and the residuals, wait until they are needed.
 #[doc(hidden)]
 pub struct PendingProfile {
     started: Profile,
+    /// The variance of the rows' numbers of observed cells, if the missing cells follow no design.
+    count_variance: Option<f64>,
     /// A subsample of the rows, if the fit treats the scores as fixed parameters and so has no distribution for them.
     rows: Option<RowSubset>,
 }
@@ -33,12 +35,12 @@ impl PendingProfile {
     pub fn new(fit: &dyn Fit, data: &Data<'_>, offset: &Offset) -> Result<Self> {
         let (n, d) = data.shape();
         let mut profile = Profile::default();
+        let mut count_variance = None;
         if data.missing_cells() > 0 {
             profile.common_patterns = common_patterns(data);
             if profile.common_patterns.is_empty() {
                 profile.column_shares = observed_shares(data);
-                profile.row_spread =
-                    Some(row_spread(&profile.column_shares, variance_of_observed_counts(data)));
+                count_variance = Some(variance_of_observed_counts(data));
             }
         }
         profile.offset_shape = offset.estimate(data)?.map_or(Vec::new(), group_means);
@@ -46,12 +48,14 @@ impl PendingProfile {
         let limit = (CELLS / cells_per_row).clamp(MIN_ROWS, MAX_ROWS);
         let rows =
             fit.traits().has_fixed_scores.then(|| RowSubset::new(data, &strided_rows(n, limit)));
-        Ok(Self { started: profile, rows })
+        Ok(Self { started: profile, count_variance, rows })
     }
 
     /// Everything that simulation from the same `fit` needs to know of the data.
     pub fn finish(&self, fit: &dyn Fit, context: &Context) -> Result<Profile> {
         let mut profile = self.started.clone();
+        profile.row_spread =
+            self.count_variance.map(|variance| row_spread(&profile.column_shares, variance));
         let Some(rows) = &self.rows else { return Ok(profile) };
         let rows = rows.data()?;
         let scores = fit.scores(&rows, context)?;

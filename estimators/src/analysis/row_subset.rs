@@ -1,26 +1,62 @@
 //! An owned copy of some rows of the data, such as a fold or a bootstrap resample.
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 
-use crate::core::{Block, Context, Data, Error, Place, Result, Sparse, blocks};
+use crate::core::{Block, Context, Data, Error, Place, Result, Sparse};
 
 /// Selected rows, with their weights, targets and offsets. A sparse table stays sparse.
 pub(super) struct RowSubset {
     values: Values,
-    weights: Option<Mat<f64>>,
-    targets: Option<Mat<f64>>,
+    weights: Option<RowMajor>,
+    targets: Option<RowMajor>,
     pub offsets: Option<Vec<f64>>,
 }
 
 enum Values {
-    Dense(Mat<f64>),
+    Dense(RowMajor),
     Sparse(Box<Sparse<'static>>),
+}
+
+/// A dense table whose rows are contiguous, so that whole rows are copied at once.
+#[derive(Clone)]
+struct RowMajor {
+    cells: Vec<f64>,
+    rows: usize,
+    columns: usize,
+}
+
+impl RowMajor {
+    fn from_fn(rows: usize, columns: usize, cell: impl Fn(usize, usize) -> f64) -> Self {
+        let mut cells = Vec::with_capacity(rows * columns);
+        (0..rows).for_each(|i| cells.extend((0..columns).map(|j| cell(i, j))));
+        Self { cells, rows, columns }
+    }
+
+    /// Copies these `rows` of `matrix`.
+    fn gather(matrix: MatRef<'_, f64>, rows: &[usize]) -> Self {
+        let columns = matrix.ncols();
+        let Some(matrix) = matrix.try_as_row_major() else {
+            return Self::from_fn(rows.len(), columns, |i, j| matrix[(rows[i], j)]);
+        };
+        let mut cells = Vec::with_capacity(rows.len() * columns);
+        rows.iter().for_each(|&i| cells.extend_from_slice(matrix.row(i).as_slice()));
+        Self { cells, rows: rows.len(), columns }
+    }
+
+    fn view(&self) -> MatRef<'_, f64> {
+        MatRef::from_row_major_slice(&self.cells, self.rows, self.columns)
+    }
+
+    fn select_columns(&self, columns: &[usize]) -> Self {
+        let view = self.view();
+        Self::from_fn(self.rows, columns.len(), |i, j| view[(i, columns[j])])
+    }
 }
 
 impl RowSubset {
     /// Copies these `rows` of `data`. A row may be repeated.
     pub fn new(data: &Data<'_>, rows: &[usize]) -> Self {
-        let pick = |matrix: MatRef<'_, f64>| gather_rows(matrix, rows);
+        let pick = |matrix: MatRef<'_, f64>| RowMajor::gather(matrix, rows);
         Self {
             values: match data.sparse() {
                 Some(table) => Values::Sparse(table.select_rows(rows).into()),
@@ -34,7 +70,7 @@ impl RowSubset {
 
     /// Returns a copy that has only these `columns`.
     pub fn select_columns(&self, columns: &[usize]) -> Self {
-        let pick = |m: &Mat<f64>| Mat::from_fn(m.nrows(), columns.len(), |i, j| m[(i, columns[j])]);
+        let pick = |table: &RowMajor| table.select_columns(columns);
         let values = match &self.values {
             Values::Dense(values) => Values::Dense(pick(values)),
             Values::Sparse(table) => Values::Sparse(table.select_columns(columns).into()),
@@ -46,8 +82,9 @@ impl RowSubset {
     pub fn mask_columns(&self, masked: &[bool]) -> Self {
         let values = match &self.values {
             Values::Dense(values) => {
-                let cell = |i: usize, j: usize| if masked[j] { f64::NAN } else { values[(i, j)] };
-                Values::Dense(Mat::from_fn(values.nrows(), values.ncols(), cell))
+                let view = values.view();
+                let cell = |i: usize, j: usize| if masked[j] { f64::NAN } else { view[(i, j)] };
+                Values::Dense(RowMajor::from_fn(values.rows, values.columns, cell))
             }
             Values::Sparse(table) => {
                 let block = Block { rows: vec![true; table.shape().0], columns: masked.to_vec() };
@@ -58,7 +95,7 @@ impl RowSubset {
     }
 
     /// Returns a subset with the same targets and offsets, and other values and weights.
-    fn with_cells(&self, values: Values, weights: Option<Mat<f64>>) -> Self {
+    fn with_cells(&self, values: Values, weights: Option<RowMajor>) -> Self {
         Self { values, weights, targets: self.targets.clone(), offsets: self.offsets.clone() }
     }
 
@@ -67,8 +104,8 @@ impl RowSubset {
         let divide = |j: usize, y: f64| if scales[j] > 0.0 { y / scales[j] } else { y };
         match &mut self.values {
             Values::Dense(values) => {
-                for j in 0..scales.len() {
-                    values.col_as_slice_mut(j).iter_mut().for_each(|y| *y = divide(j, *y));
+                for row in values.cells.chunks_exact_mut(values.columns) {
+                    row.iter_mut().enumerate().for_each(|(j, y)| *y = divide(j, *y));
                 }
             }
             Values::Sparse(table) => table.map_stored(|_, j, y| divide(j, y)),
@@ -78,35 +115,20 @@ impl RowSubset {
     /// Borrows the subset as input for a fit.
     pub fn data(&self) -> Result<Data<'_>> {
         let mut data = match &self.values {
-            Values::Dense(values) => Data::new(values.as_ref())?,
+            Values::Dense(values) => Data::new(values.view())?,
             Values::Sparse(table) => Data::from_sparse(table)?,
         };
         if let Some(weights) = &self.weights {
-            data = data.with_weights(weights.as_ref())?;
+            data = data.with_weights(weights.view())?;
         }
         if let Some(targets) = &self.targets {
-            data = data.with_targets(targets.as_ref())?;
+            data = data.with_targets(targets.view())?;
         }
         if let Some(offsets) = &self.offsets {
             data = data.with_offsets(offsets)?;
         }
         Ok(data)
     }
-}
-
-/// Copies these `rows` of `matrix`. It takes a few at a time, so that those of a row-major matrix stay in
-/// the cache until all their cells are read.
-fn gather_rows(matrix: MatRef<'_, f64>, rows: &[usize]) -> Mat<f64> {
-    const BLOCK_ROWS: usize = 32;
-    let height = if matrix.col_stride() == 1 { BLOCK_ROWS } else { rows.len().max(1) };
-    let mut copy = Mat::zeros(rows.len(), matrix.ncols());
-    for block in blocks(0..rows.len(), height) {
-        for (j, column) in matrix.col_iter().enumerate() {
-            let cells = copy.col_as_slice_mut(j)[block.clone()].iter_mut();
-            cells.zip(&rows[block.clone()]).for_each(|(cell, &i)| *cell = column[i]);
-        }
-    }
-    copy
 }
 
 /// Returns the indices of at most `limit` of `n` rows, at a constant stride.

@@ -65,10 +65,7 @@ impl Correlations {
     fn from_gram(mut gram: Mat<f64>, min_norm: f64) -> (Self, Vec<f64>) {
         let norms: Vec<f64> =
             (0..gram.ncols()).map(|j| gram[(j, j)].sqrt().max(min_norm)).collect();
-        for (j, own) in norms.iter().enumerate() {
-            let entries = gram.col_as_slice_mut(j).iter_mut().zip(&norms);
-            entries.for_each(|(entry, other)| *entry = *entry / other / own);
-        }
+        scale_symmetrically(&mut gram, &Vec::from_iter(norms.iter().map(|norm| norm.recip())));
         (Self::Matrix(gram), norms)
     }
 
@@ -81,8 +78,9 @@ impl Correlations {
     pub(super) fn scaled(&self, scales: &[f64]) -> Self {
         match self {
             Self::Matrix(matrix) => {
-                let entry = |i: usize, j: usize| scales[i] * scales[j] * matrix[(i, j)];
-                Self::Matrix(Mat::from_fn(scales.len(), scales.len(), entry))
+                let mut scaled = matrix.clone();
+                scale_symmetrically(&mut scaled, scales);
+                Self::Matrix(scaled)
             }
             Self::Rows(rows) => Self::Rows(linalg::scale_columns(rows.as_ref(), scales)),
         }
@@ -118,6 +116,14 @@ impl Correlations {
         let mut inverse_root = Mat::<f64>::identity(matrix.nrows(), matrix.nrows());
         Cholesky::new(matrix + &inverse_root * ridge)?.forward(inverse_root.as_mut());
         Some(inverse_root.col_iter().map(|column| column.squared_norm_l2().recip()).collect())
+    }
+}
+
+/// Multiplies both row j and column j of `matrix` by `scales[j]`.
+fn scale_symmetrically(matrix: &mut Mat<f64>, scales: &[f64]) {
+    for (j, own) in scales.iter().enumerate() {
+        let entries = matrix.col_as_slice_mut(j).iter_mut().zip(scales);
+        entries.for_each(|(entry, other)| *entry = *entry * other * own);
     }
 }
 

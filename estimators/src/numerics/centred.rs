@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{ContiguousFwd, Mat, MatMut, MatRef};
 use pulp::Simd;
 
 use super::gram::{Centre, GramSum};
@@ -84,7 +84,7 @@ impl<'a> Centred<'a> {
     ) {
         let width = self.shape().1;
         let height = (BLOCK_CELLS / width).max(min_rows).max(MIN_BLOCK_ROWS).next_multiple_of(8);
-        let mut buffer = Mat::zeros(0, 0);
+        let mut buffer = Vec::new();
         for block in blocks(rows, height) {
             if self.transposed {
                 let source = self.values.transpose().rows(block.clone()).transpose();
@@ -241,7 +241,7 @@ pub(crate) fn project<'a>(
 
 /// Writes `source` − 1cᵀ to `buffer` in the source's own layout, and returns a view of it.
 fn centre_into<'b>(
-    buffer: &'b mut Mat<f64>,
+    buffer: &'b mut Vec<f64>,
     source: DenseRef<'_>,
     centre: &[f64],
 ) -> MatRef<'b, f64> {
@@ -253,21 +253,18 @@ fn centre_into<'b>(
 
 /// The work of [`centre_into`], for either type of cell.
 fn centre_matrix_into<'b, T: Copy + Into<f64>>(
-    buffer: &'b mut Mat<f64>,
+    buffer: &'b mut Vec<f64>,
     source: MatRef<'_, T>,
     centre: &[f64],
 ) -> MatRef<'b, f64> {
     let (n, d) = source.shape();
+    buffer.resize(n * d, 0.0);
     if let Some(rows) = source.try_as_row_major() {
-        buffer.resize_with(d, n, |_, _| 0.0);
-        for (i, row) in rows.row_iter().enumerate() {
-            subtract(buffer.col_as_slice_mut(i), row.as_slice(), centre);
-        }
-        return buffer.transpose();
+        subtract_from_rows(buffer, rows, centre);
+        return MatRef::from_row_major_slice(buffer, n, d);
     }
-    buffer.resize_with(n, d, |_, _| 0.0);
     for (j, &shift) in centre.iter().enumerate() {
-        let into = buffer.col_as_slice_mut(j);
+        let into = &mut buffer[j * n..][..n];
         match source.col(j).try_as_col_major() {
             Some(column) => subtract_constant(into, column.as_slice(), shift),
             None => {
@@ -275,20 +272,33 @@ fn centre_matrix_into<'b, T: Copy + Into<f64>>(
             }
         }
     }
-    Mat::as_ref(buffer)
+    MatRef::from_column_major_slice(buffer, n, d)
 }
 
-/// Sets `into` to `values` minus `centre`, entry by entry.
-#[pulp::with_simd(subtract = simd::arch())]
+/// Sets each row of the row-major `into` to that of `rows` minus `centre`.
+#[pulp::with_simd(subtract_from_rows = simd::arch())]
 #[inline(always)]
-fn subtract_with<S: Simd, T: Copy + Into<f64>>(
+fn subtract_from_rows_with<S: Simd, T: Copy + Into<f64>>(
     _: S,
     into: &mut [f64],
-    values: &[T],
+    rows: MatRef<'_, T, usize, usize, isize, ContiguousFwd>,
     centre: &[f64],
 ) {
-    for ((x, &y), c) in into.iter_mut().zip(values).zip(centre) {
-        *x = y.into() - c;
+    const GROUP: usize = 4;
+    let d = centre.len();
+    for (i, into) in into.chunks_exact_mut(d).enumerate() {
+        let row = rows.row(i).as_slice();
+        if d < GROUP {
+            (0..d).for_each(|j| into[j] = row[j].into() - centre[j]);
+            continue;
+        }
+        // The last group overlaps the one before, which spares short rows a scalar tail.
+        for group in 0..d.div_ceil(GROUP) {
+            let at = (group * GROUP).min(d - GROUP);
+            let (values, centre) = (&row[at..at + GROUP], &centre[at..at + GROUP]);
+            let centred: [f64; GROUP] = std::array::from_fn(|l| values[l].into() - centre[l]);
+            into[at..at + GROUP].copy_from_slice(&centred);
+        }
     }
 }
 

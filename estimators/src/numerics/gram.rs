@@ -6,11 +6,14 @@
 //!
 //! In single precision each 64-bit slot of a panel holds one column's cells from two rows, so the
 //! same tiles do twice the work. A block's sums are then added to the total in double precision.
+//!
+//! A narrow table with contiguous columns is not packed, since that would cost more than its products.
 
-use faer::{Mat, MatRef};
+use faer::{ContiguousFwd, Mat, MatRef};
 use pulp::Simd;
 
 use super::lanes::{lower_triangle, packed_index};
+use super::vector::simd_dot;
 use crate::core::{DenseRef, blocks};
 use crate::simd;
 
@@ -42,6 +45,9 @@ pub(crate) const BLOCK_ROWS: usize = 80;
 /// Columns in a panel: three registers of AVX-512, or six of AVX2.
 const PANEL: usize = 24;
 
+/// A block of a narrow table has about this many cells, which stay in the first-level cache.
+const NARROW_BLOCK_CELLS: usize = 4096;
+
 /// One row of a panel, aligned to a cache line.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -71,6 +77,12 @@ impl GramSum {
     /// Adds MᵀM, where M is `values` minus `centre`.
     pub(crate) fn add<'a>(&mut self, values: impl Into<DenseRef<'a>>, centre: Centre<'_>) {
         let values = values.into();
+        if let (DenseRef::Double(values), Centre::OfColumns(centre)) = (values, centre)
+            && self.columns <= PANEL
+            && let Some(columns) = values.try_as_col_major()
+        {
+            return add_narrow_columns(&mut self.blocks[0][self.padding..], columns, centre);
+        }
         let height = if values.is_single() { 2 * BLOCK_ROWS } else { BLOCK_ROWS };
         for rows in blocks(0..values.shape().0, height) {
             let centre = centre.skip_rows(rows.start);
@@ -244,6 +256,34 @@ impl Prefetcher {
     fn fetch(&mut self) {
         simd::prefetch(self.address);
         self.address = self.address.wrapping_add(self.step);
+    }
+}
+
+/// Adds the lower triangle of the Gram matrix of at most [`PANEL`] contiguous `columns`, less their
+/// `centre`, by dot products. `sums` holds the columns of that triangle, each at the end of its row.
+#[pulp::with_simd(add_narrow_columns = simd::arch())]
+#[inline(always)]
+fn add_narrow_columns_with<S: Simd>(
+    simd: S,
+    sums: &mut [PanelRow],
+    columns: MatRef<'_, f64, usize, usize, ContiguousFwd, isize>,
+    centre: &[f64],
+) {
+    let (n, d) = columns.shape();
+    let height = (NARROW_BLOCK_CELLS / d).next_multiple_of(32);
+    let mut centred = Mat::<f64>::zeros(height.min(n), d);
+    for rows in blocks(0..n, height) {
+        for (j, centre) in centre[..d].iter().enumerate() {
+            let cells = &columns.col(j).as_slice()[rows.clone()];
+            for (into, y) in centred.col_as_slice_mut(j).iter_mut().zip(cells) {
+                *into = y - centre;
+            }
+        }
+        for (i, j) in lower_triangle(d) {
+            let first = &centred.col_as_slice(i)[..rows.len()];
+            let second = &centred.col_as_slice(j)[..rows.len()];
+            sums[j].0[PANEL - d + i] += simd_dot(simd, first, second);
+        }
     }
 }
 

@@ -365,13 +365,7 @@ impl<'a> Data<'a> {
             Values::Dense(_) | Values::Single(_) => {
                 let values = self.dense();
                 for (j, margin) in margins.iter_mut().enumerate() {
-                    let column = (0..self.rows()).map(|i| values.cell(i, j));
-                    for value in column.filter(|value| !value.is_nan()) {
-                        margin.add(value, 1);
-                        if margin.is_surely_continuous() {
-                            break;
-                        }
-                    }
+                    margin.add_cells((0..self.rows()).map(|i| values.cell(i, j)));
                 }
             }
             Values::Sparse(table) => {

@@ -41,6 +41,28 @@ impl Margin {
         }
     }
 
+    /// Adds the observed ones of these `cells`, until the column is surely continuous.
+    pub fn add_cells(&mut self, cells: impl Iterator<Item = f64>) {
+        // Small counts are the usual cells of a column that must be read in full, so they are tallied first.
+        let mut tally = [0; 1 << u8::BITS];
+        for value in cells.filter(|value| !value.is_nan()) {
+            let count = value as u8;
+            if f64::from(count) == value {
+                tally[usize::from(count)] += 1;
+            } else {
+                self.add(value, 1);
+                if self.is_surely_continuous() {
+                    return;
+                }
+            }
+        }
+        for (count, frequency) in
+            tally.into_iter().enumerate().filter(|&(_, frequency)| frequency > 0)
+        {
+            self.add(count as f64, frequency);
+        }
+    }
+
     /// Adds `frequency` cells that hold `value`.
     pub fn add(&mut self, value: f64, frequency: usize) {
         let deviation = value - self.summary.mean;

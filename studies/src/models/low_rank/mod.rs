@@ -179,12 +179,13 @@ impl LowRank {
         let mut values = Mat::with_capacity(n, d);
         let mut all_latents = keep_latents.then(|| Mat::zeros(n, k));
         let mut weights = self.has_weights().then(|| Mat::zeros(n, d));
+        let intercepts: Vec<f64> = (0..d).map(|j| self.intercept(j)).collect();
         let mut latent_buffer = vec![0.0; k * BLOCK_ROWS.min(n)];
         let mut noise_buffer = vec![0.0; BLOCK_ROWS.min(n)];
         for first in (0..n).step_by(BLOCK_ROWS) {
             let rows = first..(first + BLOCK_ROWS).min(n);
             let height = rows.len();
-            values.resize_with(rows.end, d, |_, _| 0.0);
+            values.resize_with(rows.end, d, |_, j| intercepts[j]);
 
             let latents = &mut latent_buffer[..k * height];
             self.latent.fill(latents, rng);
@@ -198,7 +199,7 @@ impl LowRank {
 
             for j in 0..d {
                 let cells = &mut values.col_as_slice_mut(j)[rows.clone()];
-                cells.fill(self.intercept(j));
+
                 for (latent, slope) in latents.chunks(height).zip(directions.row(j).iter()) {
                     cells.iter_mut().zip(latent).for_each(|(x, u)| *x += slope * u);
                 }

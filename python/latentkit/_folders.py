@@ -1,9 +1,9 @@
-"""The folders that the library writes, read back."""
+"""The folders and CSV files that the library writes."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,22 +25,14 @@ _TEXT_COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class Folder:
-    """Where the library writes. `Folder` in `python/src/study.rs` reads the fields by name."""
-
-    path: Path
-    is_temporary: bool
-
-
 @contextmanager
-def folder_or_scratch(out: str | os.PathLike[str] | None) -> Iterator[Folder]:
+def folder_or_scratch(out: str | os.PathLike[str] | None) -> Iterator[Path]:
     """Yields the folder `out`, or a temporary one that is removed afterwards."""
     if out is not None:
-        yield Folder(Path(out), is_temporary=False)
+        yield Path(out)
         return
     with TemporaryDirectory(prefix="latentkit-", ignore_cleanup_errors=True) as scratch:
-        yield Folder(Path(scratch), is_temporary=True)
+        yield Path(scratch)
 
 
 def _with_inferred_type(column: pd.Series) -> pd.Series:
@@ -51,8 +43,8 @@ def _with_inferred_type(column: pd.Series) -> pd.Series:
     return column
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Reads one of the CSV files of a study. A blank field is NaN."""
+def read_table(contents: bytes) -> pd.DataFrame:
+    """Reads the contents of one of the CSV files of a study. A blank field is NaN."""
     # Read as text first, since pandas' own parser can lose a number's last digit.
-    table = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
+    table = pd.read_csv(io.BytesIO(contents), dtype=str, keep_default_na=False, na_values=[""])
     return pd.DataFrame({name: _with_inferred_type(column) for name, column in table.items()})

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any, TypedDict
 
 import pandas as pd
@@ -86,7 +87,7 @@ class RunRequest:
 def run(
     source: tuple[str, str], parts: Parts, out: str | os.PathLike[str] | None, options: Options
 ) -> Results:
-    """Runs a study into the folder `out`, or into a temporary one if that is None.
+    """Runs a study into the folder `out`, or in memory if that is None.
 
     `source` is ("name", a built-in study's name), ("file", a path) or ("json", the study's
     text).
@@ -95,13 +96,14 @@ def run(
     if request.shard and out is None:
         raise ValueError("`shard` requires `out`, the folder that `merge` will read later")
     threads = _checks.threads(options.get("n_jobs"))
-    with folder_or_scratch(out) as folder, workers_for(source, parts, request, threads) as workers:
+    folder = None if out is None else Path(out)
+    with workers_for(source, parts, request, threads) as workers:
 
         def work(job: _native.Job) -> _native.Report:
             return _native.run_study(job, source, parts, request, workers, folder)
 
         report = call(work, "study", threads, dispatcher=parts.dispatcher)
-        return Results(folder.path, report=report)
+        return Results(report)
 
 
 def plan(
@@ -121,9 +123,9 @@ def plan(
     with folder_or_scratch(out) as folder:
 
         def work(job: _native.Job) -> str:
-            return _native.plan_study(job, source, parts, request, error, folder.path)
+            return _native.plan_study(job, source, parts, request, error, folder)
 
         text = call(work, "planning", threads, dispatcher=parts.dispatcher)
-        table = read_table(folder.path / "theory.csv")
+        table = read_table((folder / "theory.csv").read_bytes())
     table.attrs["report"] = text
     return table

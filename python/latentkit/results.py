@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from inspect import get_annotations
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,21 @@ from ._warnings import warn
 from .figure import Figure, options_as_json
 
 __all__ = ["Results", "merge", "read_results"]
+
+
+class _Table:
+    """A table of `Results`, which is parsed when it is first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, results: "Results", owner: type | None = None) -> pd.DataFrame:
+        if results is None:
+            return self
+        contents = results._files.get(f"{self._name}.csv")
+        table = pd.DataFrame() if contents is None else read_table(contents)
+        setattr(results, self._name, table)
+        return table
 
 
 class Results:
@@ -60,26 +74,22 @@ class Results:
         error. For any other run it is None.
     """
 
-    summary: pd.DataFrame
-    replicates: pd.DataFrame
-    verdicts: pd.DataFrame
-    theory: pd.DataFrame
-    differences: pd.DataFrame
-    performance: pd.DataFrame
-    families: pd.DataFrame
-    estimates: pd.DataFrame
-    warnings: pd.DataFrame
-    failures: pd.DataFrame
-    timings: pd.DataFrame
+    summary = _Table()
+    replicates = _Table()
+    verdicts = _Table()
+    theory = _Table()
+    differences = _Table()
+    performance = _Table()
+    families = _Table()
+    estimates = _Table()
+    warnings = _Table()
+    failures = _Table()
+    timings = _Table()
     figures: dict[str, Figure]
     rows_agree: bool | None
 
-    def __init__(self, *folders: Path, report: _native.Report) -> None:
-        """Reads each table from the first of the `folders` that has it."""
-        for name, kind in get_annotations(Results).items():
-            if kind is pd.DataFrame:
-                paths = [path for folder in folders if (path := folder / f"{name}.csv").exists()]
-                setattr(self, name, read_table(paths[0]) if paths else pd.DataFrame())
+    def __init__(self, report: _native.Report) -> None:
+        self._files = report.tables
         self._report: _native.Report | None = report
         self._text = report.text
         self.figures = self._figures({})
@@ -171,9 +181,7 @@ def read_results(folder: str | os.PathLike[str]) -> Results:
         The tables and figures.
     """
     os.stat(folder)
-    with folder_or_scratch(None) as scratch:
-        report = call(lambda _: _native.read_results(folder, scratch), "reading", 0)
-        return Results(scratch.path, Path(folder), report=report)
+    return Results(call(lambda _: _native.read_results(folder), "reading", 0))
 
 
 def merge(
@@ -204,5 +212,6 @@ def merge(
     paths = [Path(shard) for shard in shards]
     assumed = _checks.flag("assume_unchanged", assume_unchanged)
     with folder_or_scratch(out) as folder:
-        report = call(lambda _: _native.merge(paths, folder, assumed), "merging", 0)
-        return Results(folder.path, report=report)
+        return Results(
+            call(lambda _: _native.merge(paths, folder, out is None, assumed), "merging", 0)
+        )

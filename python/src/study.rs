@@ -1,6 +1,7 @@
 //! Running, merging and reading studies.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use latentkit::{Overrides, Registry, Results, RunOptions, Shard, Study, StudyReport};
@@ -51,6 +52,9 @@ pub(crate) struct Report {
     /// For a repeat of a stored run, whether the rows agree, and that in words.
     #[pyo3(get)]
     repetition: Option<(bool, String)>,
+    /// The contents of each CSV file, by its name.
+    #[pyo3(get)]
+    tables: HashMap<&'static str, Vec<u8>>,
 }
 
 #[pymethods]
@@ -69,28 +73,25 @@ impl Report {
     }
 }
 
-/// The fields of `latentkit._folders.Folder`. Only the CSV files of a temporary folder are ever read.
-#[derive(FromPyObject)]
-pub(crate) struct Folder {
-    path: PathBuf,
-    is_temporary: bool,
-}
-
-/// Writes the report on `results` to `folder`. For a shard, which is only part of a run, it writes nothing.
-fn publish(results: Results, folder: &Folder) -> Outcome<Report> {
-    let mut text = "One shard of a study; `merge` joins them.".to_owned();
-    let mut warnings = Vec::new();
-    if results.shard().is_none() {
-        let report = StudyReport::new(&results);
-        if folder.is_temporary {
-            report.write_csv(&folder.path)?;
-        } else {
-            report.write(&folder.path)?;
-        }
-        text = report.text();
-        warnings = report.warnings();
+/// Makes the report on `results`, and writes it to `folder` if there is one. A shard is only part of
+/// a run, so it has its rows and no report.
+fn publish(results: Results, folder: Option<&Path>) -> Outcome<Report> {
+    let report = results.shard().is_none().then(|| StudyReport::new(&results));
+    if let (Some(report), Some(folder)) = (&report, folder) {
+        report.write(folder)?;
     }
-    Ok(Report { results, text, warnings, repetition: None })
+    let mut tables = HashMap::new();
+    for file in
+        results.row_files().into_iter().chain(report.iter().flat_map(StudyReport::csv_files))
+    {
+        let contents: &mut Vec<u8> = tables.entry(file.name).or_default();
+        file.write(contents).map_err(Failure::input)?;
+    }
+    let (text, warnings) = match report {
+        Some(report) => (report.text(), report.warnings()),
+        None => ("One shard of a study; `merge` joins them.".to_owned(), Vec::new()),
+    };
+    Ok(Report { results, text, warnings, repetition: None, tables })
 }
 
 /// Loads the study from `source`, which is a "name", the path of a "file" or of a run's folder, or "json" text, as `kind` says.
@@ -126,7 +127,7 @@ pub(crate) fn study_text(py: Python<'_>, name: &str) -> PyResult<String> {
     detached(py, || Ok(Study::named(name, &Registry::default())?.text().to_owned()))
 }
 
-/// Runs a study into `folder`. `source` is the kind and the text that [`load_study`] takes.
+/// Runs a study, into `folder` if there is one. `source` is the kind and the text that [`load_study`] takes.
 /// `workers` may run replicates in other processes.
 #[pyfunction]
 pub(crate) fn run_study(
@@ -136,7 +137,7 @@ pub(crate) fn run_study(
     parts: Parts,
     request: RunRequest,
     workers: Option<Py<PyAny>>,
-    folder: Folder,
+    folder: Option<PathBuf>,
 ) -> PyResult<Report> {
     let (kind, text) = source;
     let provenance = parts.provenance();
@@ -151,7 +152,7 @@ pub(crate) fn run_study(
     options.delegate = workers.map(|workers| Arc::new(Workers(workers)) as _);
     options.threads = job.threads;
     options.cancel = job.cancelled.clone();
-    options.folder = Some(folder.path.clone());
+    options.folder.clone_from(&folder);
     // No command line can repeat a study that was built in Python.
     if kind != "json" {
         options.command = overrides.command(&text, request.allow_commands);
@@ -161,8 +162,8 @@ pub(crate) fn run_study(
     detached(py, move || {
         options.shard = request.shard.map(|(index, count)| Shard::new(index, count)).transpose()?;
         let study = load_study(&kind, &text, &registry)?.with(&overrides)?;
-        let mut report = publish(study.run(&options)?, &folder)?;
-        if let Some(stored) = study.repeated_folder(Some(&folder.path)) {
+        let mut report = publish(study.run(&options)?, folder.as_deref())?;
+        if let Some(stored) = study.repeated_folder(folder.as_deref()) {
             let repetition = report.results.compare_with(stored)?;
             report.repetition = Some((repetition.agrees(), repetition.to_string()));
         }
@@ -170,20 +171,25 @@ pub(crate) fn run_study(
     })
 }
 
-/// Merges the folders of all the `shards` of a run into `out`, and writes the report there.
+/// Merges the folders of all the `shards` of a run into `out`, and writes the report there
+/// unless the folder `is_temporary`.
 /// `assume_unchanged` accepts shards that cannot be shown to have run the same user code.
 #[pyfunction]
 pub(crate) fn merge(
     py: Python<'_>,
     shards: Vec<PathBuf>,
-    out: Folder,
+    out: PathBuf,
+    is_temporary: bool,
     assume_unchanged: bool,
 ) -> PyResult<Report> {
-    detached(py, || publish(Results::merge(&shards, &out.path, assume_unchanged)?, &out))
+    detached(py, || {
+        let results = Results::merge(&shards, &out, assume_unchanged)?;
+        publish(results, (!is_temporary).then_some(&out))
+    })
 }
 
-/// Reports on the run in `folder`, and writes that report to `copy`.
+/// Reports on the run in `folder`.
 #[pyfunction]
-pub(crate) fn read_results(py: Python<'_>, folder: PathBuf, copy: Folder) -> PyResult<Report> {
-    detached(py, || publish(Results::load(&folder)?, &copy))
+pub(crate) fn read_results(py: Python<'_>, folder: PathBuf) -> PyResult<Report> {
+    detached(py, || publish(Results::load(&folder)?, None))
 }

@@ -90,6 +90,29 @@ pub fn number_text(value: f64) -> String {
     }
 }
 
+/// A CSV file whose records are made as it is written.
+pub struct CsvFile<'a> {
+    /// The file's name, with its extension.
+    pub name: &'static str,
+    records: Box<dyn Iterator<Item = Vec<String>> + 'a>,
+}
+
+impl<'a> CsvFile<'a> {
+    /// The file `name`, with this `header` and then these `records`.
+    pub fn new(
+        name: &'static str,
+        header: Vec<String>,
+        records: impl Iterator<Item = Vec<String>> + 'a,
+    ) -> Self {
+        Self { name, records: Box::new([header].into_iter().chain(records)) }
+    }
+
+    /// Writes the file's contents to `out`.
+    pub fn write(self, out: &mut dyn Write) -> io::Result<()> {
+        write_records(out, self.records)
+    }
+}
+
 /// Writes CSV records. It quotes fields as needed, and does not escape formulas.
 pub fn write_records(
     out: &mut dyn Write,

@@ -1,23 +1,21 @@
-//! Writes `summary.csv`, `verdicts.csv`, `differences.csv`, `performance.csv`, `families.csv` and `wide.csv`.
+//! The files `summary.csv`, `verdicts.csv`, `differences.csv`, `performance.csv`, `families.csv` and `wide.csv`.
 //!
 //! The horizontal variable is the one along the x axis of the study's figure, and a curve is an
 //! estimator in one of its panels. `mcse` is the Monte Carlo standard error.
 
 use std::collections::HashSet;
 
-use latentkit_estimators::Result;
 use latentkit_studies::design::Design;
-use latentkit_studies::files::{escape_formula, number_text, write_records};
+use latentkit_studies::files::{CsvFile, escape_formula, number_text};
 use latentkit_studies::{Key, Performance};
 
 use super::arrangement::StudyReport;
-use super::records::{header, write_file};
-use crate::output::OutputFolder;
+use super::records::header;
 use crate::tex::{number_field, safe_name, unique_name};
 
-/// Writes the CSV files to `folder`. `performance.csv` and `families.csv` are left out if they
-/// would be empty.
-pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<()> {
+/// The CSV files of the `report`. `performance.csv` and `families.csv` are left out if they would be empty.
+pub(super) fn files<'a>(report: &'a StudyReport<'_>) -> Vec<CsvFile<'a>> {
+    let mut files = Vec::new();
     let design = report.design;
 
     let summaries = report.summary.iter().map(|summary| {
@@ -37,7 +35,7 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
         Some("n"),
         "metric,mean,mcse,median,q05,q95,ok,unconverged,failed,predicted",
     );
-    write_file(folder, "summary.csv", columns, summaries)?;
+    files.push(CsvFile::new("summary.csv", columns, summaries));
 
     let verdicts = report.verdicts.iter().map(|verdict| {
         let mut record = key_fields(design, verdict.key, None);
@@ -51,7 +49,7 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
     });
     let columns =
         header(design, None, "metric,slope,slope_low,slope_high,verdict,expected,limit,caveat");
-    write_file(folder, "verdicts.csv", columns, verdicts)?;
+    files.push(CsvFile::new("verdicts.csv", columns, verdicts));
 
     let differences = report.results.differences().into_iter().map(|difference| {
         let mut record = key_fields(design, difference.key, Some(difference.n));
@@ -61,12 +59,12 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
         record
     });
     let columns = header(design, Some("n"), "metric,baseline,difference,mcse,pairs");
-    write_file(folder, "differences.csv", columns, differences)?;
+    files.push(CsvFile::new("differences.csv", columns, differences));
 
     if !report.performance.is_empty() {
         let lines = report.performance.iter().map(|line| performance_fields(design, line));
         let columns = header(design, Some("n"), "estimand,measure,value,mcse,fits");
-        write_file(folder, "performance.csv", columns, lines)?;
+        files.push(CsvFile::new("performance.csv", columns, lines));
     }
     if !report.families.is_empty() {
         let lines = report.families.iter().map(|family| {
@@ -76,9 +74,10 @@ pub(super) fn write(report: &StudyReport<'_>, folder: &OutputFolder) -> Result<(
             record
         });
         let columns = header(design, Some("n"), "family,measure,value,mcse,fits,min,max,estimands");
-        write_file(folder, "families.csv", columns, lines)?;
+        files.push(CsvFile::new("families.csv", columns, lines));
     }
-    folder.write_with("wide.csv", |out| write_records(out, wide_records(report)))
+    files.push(wide_file(report));
+    files
 }
 
 /// Returns the fields of a line of `performance.csv`.
@@ -103,7 +102,7 @@ fn key_fields(design: &Design, key: Key<'_>, n: Option<usize>) -> Vec<String> {
 /// Builds `wide.csv`: a row for each value of the horizontal variable, and a mean and an mcse column for each curve.
 ///
 /// It is meant for pgfplots, which reads fields as TeX and needs `nan` for a missing value.
-fn wide_records(report: &StudyReport<'_>) -> Vec<Vec<String>> {
+fn wide_file(report: &StudyReport<'_>) -> CsvFile<'static> {
     let x_values = report.x_values();
     let is_numeric = x_values.iter().all(|value| value.parse::<f64>().is_ok());
     let first_field = |value: &str| if is_numeric { value.to_owned() } else { safe_name(value) };
@@ -130,6 +129,5 @@ fn wide_records(report: &StudyReport<'_>) -> Vec<Vec<String>> {
             }
         }
     }
-    records.insert(0, header);
-    records
+    CsvFile::new("wide.csv", header, records.into_iter())
 }

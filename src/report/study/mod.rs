@@ -20,6 +20,7 @@ mod zipper;
 use std::path::Path;
 
 use latentkit_estimators::{Error, ErrorKind, Result};
+use latentkit_studies::files::CsvFile;
 
 use crate::output::OutputFolder;
 use crate::text::paragraph;
@@ -35,8 +36,18 @@ const TERMINAL_SIZES: usize = 2;
 impl StudyReport<'_> {
     /// Writes every file of the report to `folder`, replacing earlier ones. The study's rows are not touched.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
-        self.write_csv(&folder)?;
-        let folder = OutputFolder::open(folder.as_ref())?;
+        let path = folder.as_ref();
+        if let Some(shard) = self.results.shard() {
+            let detail = format!(
+                "{} is only shard {shard}; join the shards with `latentkit study merge`",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::Data, detail));
+        }
+        let folder = OutputFolder::open(path)?;
+        for file in self.csv_files() {
+            folder.write_with(file.name, |out| file.write(out))?;
+        }
         let mut figures = self.figures();
         for (stem, figure) in &figures {
             folder.write_figure(stem, figure)?;
@@ -53,22 +64,12 @@ impl StudyReport<'_> {
         folder.write("report.html", html::page(self, &figures)?)
     }
 
-    /// Writes only the report's CSV files to `folder`, which is much quicker for a small study.
-    pub fn write_csv(&self, folder: impl AsRef<Path>) -> Result<()> {
-        let path = folder.as_ref();
-        if let Some(shard) = self.results.shard() {
-            let detail = format!(
-                "{} is only shard {shard}; join the shards with `latentkit study merge`",
-                path.display()
-            );
-            return Err(Error::new(ErrorKind::Data, detail));
-        }
-        let folder = OutputFolder::open(path)?;
-        csv_files::write(self, &folder)?;
-        match self.results.plan() {
-            Some(plan) => PlanReport::new(&plan).write_csv(&folder),
-            None => Ok(()),
-        }
+    /// The report's CSV files.
+    #[doc(hidden)]
+    pub fn csv_files(&self) -> Vec<CsvFile<'_>> {
+        let mut files = csv_files::files(self);
+        files.extend(self.results.plan().map(|plan| PlanReport::new(&plan).csv_file()));
+        files
     }
 
     /// Formats the study's claim and its tables for a terminal.

@@ -7,11 +7,11 @@ use latentkit_estimators::Result;
 use latentkit_estimators::words::{listed, significant};
 use latentkit_studies::figure_options::FigureOptions;
 
-use latentkit_studies::files::number_text;
+use latentkit_studies::files::{CsvFile, number_text};
 use latentkit_studies::{Plan, Theory};
 
 use super::arrangement::legend_label;
-use super::records::{header, write_file};
+use super::records::header;
 use super::table::{RowGroup, TextTable, format_estimate};
 use crate::output::OutputFolder;
 use crate::text::grouped_digits;
@@ -39,7 +39,8 @@ impl<'a> PlanReport<'a> {
     /// Writes `theory.csv` to a new or empty `folder`, or to that of an earlier plan.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         Self::claim_folder(&folder)?;
-        self.write_csv(&OutputFolder::open(folder.as_ref())?)
+        OutputFolder::open(folder.as_ref())?
+            .write_with(THEORY_FILE, |out| self.csv_file().write(out))
     }
 
     /// Formats the study's title and the table for a terminal.
@@ -51,7 +52,7 @@ impl<'a> PlanReport<'a> {
         )
     }
 
-    pub(super) fn write_csv(&self, folder: &OutputFolder) -> Result<()> {
+    pub(super) fn csv_file(&self) -> CsvFile<'static> {
         let design = self.plan.design();
         let records = self.plan.rows().into_iter().map(|row| {
             let mut record = vec![design.name.clone(), row.scenario.to_owned()];
@@ -63,7 +64,7 @@ impl<'a> PlanReport<'a> {
             record
         });
         let columns = header(design, None, "limit,limit_se,variance,bound,efficiency,rows_needed");
-        write_file(folder, THEORY_FILE, columns, records)
+        CsvFile::new(THEORY_FILE, columns, Vec::from_iter(records).into_iter())
     }
 
     /// Whether theory has a value for any estimator.

@@ -15,9 +15,7 @@ use csv::StringRecord;
 
 use crate::design::{Design, Unit};
 use crate::error::{Result, StudyError, StudyErrorKind};
-use crate::files::{
-    escape_formula, number_text, unescape_formula, write_atomically, write_records,
-};
+use crate::files::{CsvFile, escape_formula, number_text, unescape_formula, write_atomically};
 use crate::metrics::MetricInfo;
 use crate::records::{EstimateRecord, FitRecord, Records, Score, Status};
 use crate::results::Results;
@@ -43,33 +41,61 @@ const ESTIMATES: RowFile = RowFile {
 /// The result of parsing a line. The error says what is wrong with the line.
 type Parsed<T> = std::result::Result<T, &'static str>;
 
-/// Writes every file. `replicates.csv` goes last, since its units are the ones that count as saved.
+/// Writes every file of rows.
 pub(super) fn write(folder: &Path, results: &Results) -> Result<()> {
-    let text = |text: &str| escape_formula(text).into_owned();
-    TIMINGS.write(folder, results, &|fit| {
-        let to_nanoseconds = (fit.seconds * 1e9).round() / 1e9;
-        if fit.seconds.is_nan() { Vec::new() } else { vec![vec![number_text(to_nanoseconds)]] }
-    })?;
-    FAILURES.write(folder, results, &|fit| match fit.problem_status() {
-        Some(status) if !fit.reason.is_empty() => vec![vec![status.to_string(), text(&fit.reason)]],
-        _ => Vec::new(),
-    })?;
-    WARNINGS.write(folder, results, &|fit| {
-        fit.warnings.iter().map(|(kind, detail)| vec![text(kind), text(detail)]).collect()
-    })?;
-    if results.records().values().flatten().any(|fit| !fit.estimates.is_empty()) {
-        let line = |estimate: &EstimateRecord| {
-            let numbers = estimate.numbers().map(|x| x.map(number_text).unwrap_or_default());
-            [text(&estimate.name)].into_iter().chain(numbers).collect()
-        };
-        ESTIMATES.write(folder, results, &|fit| fit.estimates.iter().map(line).collect())?;
+    for file in results.row_files() {
+        let path = folder.join(file.name);
+        write_atomically(&path, |out| file.write(out))
+            .map_err(|error| StudyError::io("write", &path, &error))?;
     }
-    let line = |(metric, score): (&MetricInfo, &Score)| {
-        vec![metric.name.clone(), number_text(score.value), score.status.to_string()]
-    };
-    REPLICATES.write(folder, results, &|fit| {
-        results.design().metrics.iter().zip(&fit.scores).map(line).collect()
-    })
+    Ok(())
+}
+
+impl Results {
+    /// The CSV files of rows. `replicates.csv` is last, since its units are the ones that count as saved.
+    #[doc(hidden)]
+    pub fn row_files(&self) -> Vec<CsvFile<'_>> {
+        let mut files = vec![
+            TIMINGS.with_lines(self, |fit| {
+                let to_nanoseconds = (fit.seconds * 1e9).round() / 1e9;
+                if fit.seconds.is_nan() {
+                    Vec::new()
+                } else {
+                    vec![vec![number_text(to_nanoseconds)]]
+                }
+            }),
+            FAILURES.with_lines(self, |fit| match fit.problem_status() {
+                Some(status) if !fit.reason.is_empty() => {
+                    vec![vec![status.to_string(), text(&fit.reason)]]
+                }
+                _ => Vec::new(),
+            }),
+            WARNINGS.with_lines(self, |fit| {
+                fit.warnings.iter().map(|(kind, detail)| vec![text(kind), text(detail)]).collect()
+            }),
+        ];
+        if self.records().values().flatten().any(|fit| !fit.estimates.is_empty()) {
+            let line = |estimate: &EstimateRecord| {
+                let numbers = estimate.numbers().map(|x| x.map(number_text).unwrap_or_default());
+                [text(&estimate.name)].into_iter().chain(numbers).collect()
+            };
+            files.push(
+                ESTIMATES.with_lines(self, move |fit| fit.estimates.iter().map(line).collect()),
+            );
+        }
+        let line = |(metric, score): (&MetricInfo, &Score)| {
+            vec![metric.name.clone(), number_text(score.value), score.status.to_string()]
+        };
+        files.push(REPLICATES.with_lines(self, move |fit| {
+            self.design().metrics.iter().zip(&fit.scores).map(line).collect()
+        }));
+        files
+    }
+}
+
+/// The field that holds this `text`.
+fn text(text: &str) -> String {
+    escape_formula(text).into_owned()
 }
 
 /// Reads the fits in the folder's `replicates.csv`, if it has one, with what the other files say of them.
@@ -171,15 +197,14 @@ impl RowFile {
         names.into_iter().map(str::to_owned).collect()
     }
 
-    /// Writes the file. `lines` gives the own fields of each line that a fit has in it.
-    fn write(
+    /// The file for these `results`. `lines` gives the own fields of each line that a fit has in it.
+    fn with_lines<'a>(
         &self,
-        folder: &Path,
-        results: &Results,
-        lines: &dyn Fn(&FitRecord) -> Vec<Vec<String>>,
-    ) -> Result<()> {
+        results: &'a Results,
+        lines: impl Fn(&FitRecord) -> Vec<Vec<String>> + Copy + 'a,
+    ) -> CsvFile<'a> {
         let design = results.design();
-        let body = results.records().iter().flat_map(|(unit, fits)| {
+        let body = results.records().iter().flat_map(move |(unit, fits)| {
             let cell = &design.cells[unit.cell];
             cell.estimators.iter().zip(fits).flat_map(move |(arm, fit)| {
                 lines(fit).into_iter().map(move |own_fields| {
@@ -192,10 +217,7 @@ impl RowFile {
                 })
             })
         });
-        let path = folder.join(self.name);
-        let header = self.header(&design.swept);
-        write_atomically(&path, |out| write_records(out, [header].into_iter().chain(body)))
-            .map_err(|error| StudyError::io("write", &path, &error))
+        CsvFile::new(self.name, self.header(&design.swept), body)
     }
 
     /// Passes each line of the file to `visit`. A file that does not exist has no lines.

@@ -51,7 +51,7 @@ def tables_of(folder: Path) -> Tables:
     for row in rows_of(folder / "summary.csv"):
         place, estimator, metric = place_of(row), row["estimator"], row["metric"]
         if row["mean"] and metric not in UNLISTED:
-            trouble = "†" if int(row["unconverged"]) + int(row["failed"]) else ""
+            trouble = "†" * (int(row["unconverged"]) > 0) + "‡" * (int(row["failed"]) > 0)
             mark = verdicts.get((place, estimator, metric), "")
             tables[metric][place][estimator] = digits(float(row["mean"])) + mark + trouble
     return tables

@@ -18,9 +18,9 @@ of `LatentkitWarning`. In messages, rows and unnamed columns are numbered from 0
 When latentkit chooses a setting from the data, it records the choice in the estimator's
 `report_["guesses"]`. It also logs one line to the logger `latentkit`, at the level `INFO`.
 
-A long computation releases the global interpreter lock, and Ctrl-C interrupts it. It shows a
-progress bar in a terminal or a notebook. Set the environment variable `LATENTKIT_PROGRESS` to 0 to
-hide the bar, or to 1 to show it everywhere.
+You can interrupt a long computation with Ctrl-C, and other Python threads can run during it. A
+progress bar appears in a terminal or a notebook. Set the environment variable `LATENTKIT_PROGRESS`
+to 0 to hide the bar, or to 1 to show it everywhere.
 """
 
 from importlib import import_module

@@ -59,8 +59,8 @@ class HasLikelihood(Estimator):
     def score(self, X: Any, y: Any = None) -> float:
         """Compute the mean log-likelihood per row, with the latent variables integrated out.
 
-        An unsupervised estimator without this method has no likelihood for a new row. Use
-        `choose_rank` to compare its ranks.
+        The other unsupervised estimators lack this method, because they have no likelihood for a
+        new row. Compare their ranks with `choose_rank`.
 
         Parameters
         ----------

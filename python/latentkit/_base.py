@@ -85,24 +85,24 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     Notes
     -----
     The data can be a NumPy array, a pandas or Polars data frame, or a SciPy sparse matrix. NaN,
-    null and masked cells are missing values. Arrays of float64 in row or column order and CSR
-    matrices are read without a copy. `PCA` also reads a large float32 array without a copy, and its
-    results are then accurate to about six digits.
+    null and masked cells are missing values. CSR matrices and C- or Fortran-ordered float64 arrays
+    are read without a copy. `PCA` also reads a large float32 array without a copy, and its results
+    are then accurate to about six digits.
 
     An ordered pandas Categorical or a Polars Enum is coded 1, 2, … in its declared order. For a
     column of plain text, give the order as `levels`. The coding is stored in the model.
 
     When two tables both have labels, such as `X` and `weights`, their rows and columns are matched
-    by label. Labels that do not match raise an error. An index such as 2, 0, 1 cannot be matched to
-    the default index 0, 1, 2 either, because you might mean labels or positions.
-    As scikit-learn requires, columns whose names are strings must
-    be in the same order in `transform` as in `fit`.
+    by label. Labels that do not match raise an error. It is also an error if one table has the
+    default index 0, 1, 2 and the other has a permutation such as 2, 0, 1, because you might mean to
+    match by label or by position. As scikit-learn requires, columns whose names are strings must be
+    in the same order in `transform` as in `fit`.
 
     Attributes such as `tables_` and `report_` are computed when you first read them. For this
     purpose a model keeps a copy of its data. The copy is never saved or pickled, and a pickle also
-    omits the tables that describe individual rows or cells. No copy is kept of sparse data or of
-    over 128 MB (1 MB for `PCA` and `VarianceIgnoring`). The attributes are then computed during
-    the fit, except for the standard errors, which the method `standard_errors` gives.
+    omits the tables that describe individual rows or cells. No copy is kept if the data is sparse
+    or exceeds 128 MB (1 MB for `PCA` and `VarianceIgnoring`). The attributes are then computed
+    during the fit, but you must call `standard_errors` to get the standard errors.
     """
 
     _described: ClassVar[Description]

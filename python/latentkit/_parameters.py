@@ -56,8 +56,9 @@ _TABLE_PARAMETERS = (
         "as_is",
         "bool",
         False,
-        "Fit the data even if it looks like a mistake. By default it is an error if, for example, "
-        "a value looks like a missing-value code or the table looks like a covariance matrix.",
+        "Skip the checks for likely mistakes in the data. By default the data is refused if, for "
+        "example, a value looks like a missing-value code or the table looks like a covariance "
+        "matrix.",
     ),
     Setting(
         "absent",
@@ -88,8 +89,8 @@ _CLASSES = Setting(
     "bool",
     False,
     "Treat the numbers in `y` as class labels. Text, and columns of only 0 and 1, are treated as "
-    "classes without this. With True, scikit-learn also knows before the fit that the estimator is "
-    "a classifier, so it uses stratified folds in cross-validation.",
+    "classes in any case. True also tells scikit-learn that the estimator is a classifier, so "
+    "that cross-validation uses stratified folds.",
 )
 _RUN_PARAMETERS = (
     Setting(

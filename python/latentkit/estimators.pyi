@@ -38,7 +38,7 @@ class PCA(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
     ) -> None: ...
 
 class VarianceIgnoring(Reconstructs, Decodes, HasLikelihood, FitsCovariance):
-    """low-rank fit to the off-diagonal of the covariance (MINRES)"""
+    """least-squares factor analysis of the correlations or covariances (MINRES)"""
     def __init__(
         self,
         n_components: int | None = None,

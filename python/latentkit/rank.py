@@ -22,8 +22,8 @@ class RankChoice:
     Attributes
     ----------
     recommended : int
-        The recommended rank, which is the number of major factors. It is 0 if the columns show no
-        common factor.
+        The recommended rank. It counts the major factors, and leaves out small ones even if they
+        are significant. It is 0 if the columns show no common factor.
     held_out : int
         The lowest rank whose cross-validated loss is within one standard error of the smallest
         loss. The standard error is that of the paired difference. Use this rank if you only want to

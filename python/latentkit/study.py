@@ -81,8 +81,8 @@ def run_study(
         Whether to start the external programs that the study file names. Allow this only for a file
         that you trust.
     assume_unchanged : bool, default=False
-        By default, results that are already in `out` are reused only if latentkit can verify that
-        the code that produced them has not changed. Pass True if you know that it has not.
+        By default, the results in `out` are reused only if latentkit can verify that your code is
+        unchanged since they were computed. Pass True if you know that the code is unchanged.
     shard : tuple of (index, count), optional
         Splits the study into `count` parts and runs only the part `index`, counted from 0. It
         requires `out`. Combine the parts with `merge`.
@@ -169,7 +169,7 @@ class Study:
           parameters that should stay fixed as n grows.
         - A dict with the keys of a `[[scenario]]` table in a study file.
         - Such a dict whose `model` is your function. The function's other parameters can then be
-          set, varied with `sweep`, or made to grow with n with `per_n`. For example,
+          fixed, varied by `sweep`, or tied to n by `per_n`. For example,
           `{"model": draw, "dim": 8, "sweep": {"rho": [0, 0.5]}}` calls `draw` with `dim=8` and each
           value of `rho`. A swept parameter becomes a column of the results.
     estimators : dict
@@ -181,16 +181,16 @@ class Study:
           in a study file.
         - A scikit-learn transformer or pipeline. It is cloned for each fit, and is given the
           sample's targets as `y` if there are any. A `random_state` of None is replaced by a seed
-          for the replicate. Its subspace is read from `loadings_`, `mixing_` or `components_`, and
-          its scores come from `transform`. A pipeline has scores but no subspace.
+          for the replicate. The subspace is read from `loadings_`, `mixing_` or `components_`, and
+          the scores come from `transform`. A pipeline has scores but no subspace.
         - A function of the n × d array of observations. It may also have the parameters `rank`,
           `rng`, `y` and `weights`. It returns a d × k basis, a fitted transformer, or a dict of
           estimates.
 
         A dict of estimates maps names to numbers, arrays or `Estimate` objects. A fitted object can
-        provide one as its attribute `estimates_`. Each estimate is compared with the entry of the
-        same name in the sample's `parameters`. An estimate named `loadings` is compared with the
-        sample's loadings. Either `loadings` or `basis` defines the estimated subspace.
+        provide such a dict as its attribute `estimates_`. Each estimate is compared with the entry
+        of the same name in the sample's `parameters`. An estimate named `loadings` is compared with
+        the sample's loadings. The entry `loadings` or `basis` defines the estimated subspace.
     metrics : dict or list, optional
         What to measure on each fit. The default is `subspace_error`.
 
@@ -271,15 +271,15 @@ class Study:
 
         - You pass `n_jobs=1`.
         - The functions cannot be pickled.
-        - They modify a value that they read, for example by appending to a global list.
+        - The functions modify a value that they read, for example by appending to a global list.
         - A worker process does not reproduce the first replicate.
 
         The folder `out` keeps a copy of your script, and its report shows your functions and the
-        package versions. The folder also keeps hashes of each function's code and of the values and
-        package versions that the function uses. A later run reuses the stored results only if it
-        can verify that these are unchanged. Changes that a run itself makes, such as filling a
-        cache, are ignored. A value that cannot be pickled, such as a lock or an open file, cannot
-        be verified. Pass `assume_unchanged=True` if you know that it has not changed.
+        package versions. A later run reuses the stored results only if it can verify that your
+        functions are unchanged. It checks their code, and the values and package versions that they
+        use. Changes that a run itself makes, such as filling a cache, are ignored. A value that
+        cannot be pickled, such as a lock or an open file, cannot be verified. Pass
+        `assume_unchanged=True` if you know that the value has not changed.
         """
         return self._run(None, out, options)
 

@@ -12,10 +12,10 @@ use crate::report::psi;
 
 /// Check whether joint maximum likelihood can be consistent for a noise distribution
 ///
-/// The command evaluates the criterion Psi(V; x). This is the expected log-likelihood of a row
-/// drawn with the signal x, after its score has been fitted on the line V. The estimated line tends
-/// to the one that maximises the criterion. Consistency requires that Psi is constant in V at x =
-/// 0, and that for any other x it is greatest on the line through x.
+/// The command evaluates the criterion Psi(V; x). Here x is a row's true signal, and V is a
+/// candidate line. Psi is the row's expected log-likelihood when its signal is estimated by the
+/// best point on V. The estimated line tends to the V that maximises Psi. For consistency,
+/// Psi(V; 0) must not depend on V. For any other x, the line through x must maximise Psi.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit psi laplace --out psi-laplace
@@ -26,7 +26,7 @@ pub(super) struct Arguments {
     family: Family,
 
     /// Also evaluate Psi at this signal, given as one number for each column. With more than two
-    /// columns, the line rotates in the plane of the first axis and the signal
+    /// columns, the candidate lines lie in the plane spanned by the first axis and the signal
     #[arg(long, value_name = "X1,X2", value_delimiter = ',', allow_hyphen_values = true)]
     signal: Vec<f64>,
 

@@ -36,8 +36,8 @@ pub(super) struct Arguments {
     /// The random seed. By default, the study's own seed is used
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// Allow the external program that the scenario names to be run. Use this only with a study
-    /// file that you trust
+    /// Allow the scenario to run its external program. Use this only with a study file that you
+    /// trust
     #[arg(long)]
     allow_commands: bool,
     /// A new or empty folder for the data and the true values

@@ -41,16 +41,16 @@ settings! {
         /// each source from the data. `logcosh`, `exp` and `cube` are the fixed contrast functions
         /// of FastICA.
         contrast: IcaContrast = IcaContrast::Adaptive,
-        /// Whether the data is reduced to the rank by the principal components of its correlations
-        /// rather than its covariances, so that the columns' units do not matter. It applies only
-        /// when the rank is below the number of columns. `auto` is true with `contrast=adaptive`,
-        /// and false otherwise.
+        /// Whether the initial reduction by PCA uses the correlations instead of the covariances.
+        /// If true, the columns' units do not matter. It applies only when the rank is below the
+        /// number of columns. `auto` is true with `contrast=adaptive`, and false otherwise.
         correlation as Correlation: Auto<bool> = Auto(None),
         /// The number of starting points, of which the best fit is kept. `auto` adds starting
         /// points until the sources are clearly separated or the results agree.
         starts: Auto<usize> = Auto(None) => COUNT,
-        /// The fit has converged when half the squared angle of a step is at most this value.
-        /// `auto` is 1e-11 with `contrast=adaptive`, and 1e-14 otherwise.
+        /// The fit has converged when θ²/2 is at most this value, where θ is the angle by which a
+        /// step turns the components. `auto` is 1e-11 with `contrast=adaptive`, and 1e-14
+        /// otherwise.
         tolerance: Auto<f64> = Auto(None) => POSITIVE,
         /// The maximum number of iterations from each starting point. With `algorithm=deflation`,
         /// the limit applies to each component.

@@ -38,12 +38,11 @@ settings! {
         /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` adds no penalty if the data
-        /// is complete, or if it is a large table that consists mostly of zeros. Otherwise, if
-        /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
-        /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
-        /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
-        /// cells.
+        /// number is used as it is, and 0 means no penalty. `fading` chooses a weight from the
+        /// estimated size of the noise, and its effect vanishes as rows are added. It adds no
+        /// penalty if no cell is missing, or if the table is large and consists mostly of zeros.
+        /// `auto` chooses a weight that grows as the square root of the number of rows. `held-out`
+        /// chooses the weight that best predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
         /// Whether the fitted values are posterior means and the scores are shrunk towards 0.
         /// `auto` is true if cells are missing and `ridge=fading`, unless the table is large and
@@ -51,7 +50,8 @@ settings! {
         posterior: Auto<bool> = Auto(None),
         /// The number of starting points, of which the best fit is kept. The first comes from a
         /// singular value decomposition of the winsorised data, and the others are random. `auto`
-        /// tries up to 4, and may cut the later ones short.
+        /// normally tries up to 4, and may abandon those that lead to the same fit as the first.
+        /// With `ridge=fading`, it tries more if only one reaches the best fit.
         starts: Auto<usize> = Auto(None) => COUNT,
         /// The absolute error is minimised through a sequence of smooth approximations to it. The
         /// fit has converged when the next approximation improves the objective by less than this

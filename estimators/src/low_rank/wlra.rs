@@ -59,12 +59,11 @@ settings! {
         /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` adds no penalty if the data
-        /// is complete, or if it is a large table that consists mostly of zeros. Otherwise, if
-        /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
-        /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
-        /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
-        /// cells.
+        /// number is used as it is, and 0 means no penalty. `fading` chooses a weight from the
+        /// estimated size of the noise, and its effect vanishes as rows are added. It adds no
+        /// penalty if no cell is missing, or if the table is large and consists mostly of zeros.
+        /// `auto` chooses a weight that grows as the square root of the number of rows. `held-out`
+        /// chooses the weight that best predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
         /// Whether the fitted values are posterior means and the scores are shrunk towards 0.
         /// `auto` is true if cells are missing and `ridge=fading`, unless the table is large and
@@ -83,7 +82,9 @@ settings! {
         /// with an unweighted fit, and is very slow when the weights vary widely.
         solver: WlraSolver = WlraSolver::Descent,
         /// The number of starting points, of which the best fit is kept. The first comes from a
-        /// singular value decomposition, and the others are random. `auto` tries up to 8, and may cut the later ones short. On a large sparse table `auto` is 1.
+        /// singular value decomposition, and the others are random. `auto` normally tries up to 8,
+        /// and may abandon those that lead to the same fit as the first. With `ridge=fading`, it
+        /// tries more if only one reaches the best fit. On a large sparse table `auto` is 1.
         starts: Auto<usize> = Auto(None) => COUNT,
         /// Whether the first starting point is also random, instead of coming from a singular value
         /// decomposition. This is useful for comparing the solvers.

@@ -40,9 +40,9 @@ settings! {
     pub struct Marginal {
         /// The distribution of a cell given the latent variables. `auto` decides from each column's
         /// values whether it contains item responses, counts or measurements, and tests counts for
-        /// overdispersion. `by-column` does the same without that test. The name of a family
-        /// applies it to every column. A list gives one family for each column, or a default with
-        /// exceptions, as in `ordinal,age:gaussian`.
+        /// overdispersion. `by-column` is like `auto`, but does not test for overdispersion. A
+        /// single family applies to every column. A list gives one family for each column, or a
+        /// default with exceptions, as in `ordinal,age:gaussian`.
         family as ByColumn: Families = Families::each([MarginalFamily::Auto]),
         /// The distribution of the latent variables. `normal` is the standard normal distribution.
         /// `learned` estimates their joint distribution from the data, for ranks up to 3.
@@ -54,10 +54,10 @@ settings! {
         /// alone does not determine the slopes.
         prior: SlopePrior = SlopePrior::Auto => POSITIVE,
         /// How the integral over the latent variables is computed. `none` integrates numerically.
-        /// `laplace` uses the Laplace approximation and `variational` a variational one, and both
-        /// need a normal latent distribution. These two suit tables with hundreds of columns or
-        /// more, and keep a wide sparse table in sparse form. With few columns they are biased,
-        /// however many rows there are.
+        /// `laplace` uses the Laplace approximation, and `variational` uses a variational
+        /// approximation. Both approximations need normal latents. They suit tables with hundreds
+        /// of columns or more, and keep a wide sparse table in sparse form. With few columns they
+        /// are biased, however many rows there are.
         approximation: Approximation = Approximation::None,
         /// A known term that is added to the log means of each row in a model of counts. `none`
         /// adds nothing, and `row-totals` adds the logarithm of the row's total count. The name of
@@ -111,7 +111,7 @@ impl Estimator for Marginal {
             the latent variables. With `latent=normal` it is consistent if the latent \
             variables are normal, or if all columns are of the Gaussian family. With `latent=learned` (ranks 1 to 3) or `latent=independent` \
             it converges for other latent distributions too, provided that the columns \
-            identify the model. A small number of binary columns does not identify it."
+            identify the model. A few binary columns are not enough."
     }
 
     fn citation(&self) -> &str {

@@ -95,10 +95,10 @@ impl Estimator for HeteroPca {
     }
 
     fn assumes(&self) -> &str {
-        "It assumes that the columns have comparable units, and are independent and \
-            unbiased given the signal. Their noise variances may differ. It is then consistent \
-            if the off-diagonal covariances identify the loadings. With `iterations=0` the \
-            number of columns must also grow."
+        "It assumes that the columns have comparable units. Given the signal, the noise must \
+            have mean zero and be independent between columns. The noise variances may differ. \
+            The estimator is then consistent if the off-diagonal covariances identify the \
+            loadings. With `iterations=0` the number of columns must also grow."
     }
 
     fn citation(&self) -> &str {

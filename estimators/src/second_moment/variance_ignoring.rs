@@ -110,9 +110,9 @@ impl Estimator for VarianceIgnoring {
     }
 
     fn assumes(&self) -> &str {
-        "It assumes that the columns are independent and unbiased given the signal. Their \
-            noise variances may differ. It is then consistent if the off-diagonal covariances \
-            identify the loadings."
+        "It assumes that, given the signal, the noise has mean zero and is independent between \
+            columns. The noise variances may differ. The estimator is then consistent if the \
+            off-diagonal covariances identify the loadings."
     }
 
     fn citation(&self) -> &str {

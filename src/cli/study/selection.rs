@@ -21,14 +21,14 @@ pub(crate) struct StudyChoice {
     /// The number of replicates. By default, the study's own number is used
     #[arg(long, value_name = "R", value_parser = parse_count)]
     replicates: Option<usize>,
-    /// Restrict the study to the fits that have this value in a column of replicates.csv, as in
+    /// Keep only the part of the study in which COLUMN of replicates.csv equals VALUE, as in
     /// scenario=cosine. Repeat the option with the same column to keep several values
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = parse_filter)]
     only: Vec<(String, String)>,
     /// The random seed. By default, the study's own seed is used
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// Allow the external programs that the study file names to be run. Use this only with a study
+    /// Allow the study to run the external programs named in its file. Use this only with a study
     /// file that you trust
     #[arg(long)]
     pub allow_commands: bool,

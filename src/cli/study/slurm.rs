@@ -29,8 +29,8 @@ pub(crate) struct Arguments {
     /// The number of CPUs for each task, which is also its number of threads
     #[arg(long, value_name = "C", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
     cpus: u16,
-    /// An option to pass to sbatch, such as --sbatch=--partition=long. It also applies to the merge
-    /// job, unless it concerns arrays, logs or CPUs
+    /// An option to pass to sbatch, such as --sbatch=--partition=long. The merge job gets these
+    /// options too, except those for arrays, logs or CPUs
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
     /// A new or empty folder for the scripts, the shards and the merged results. The compute nodes

@@ -38,12 +38,11 @@ settings! {
         /// estimated is constrained to have mean zero.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` adds no penalty if the data
-        /// is complete, or if it is a large table that consists mostly of zeros. Otherwise, if
-        /// cells are missing, `fading` chooses a weight from the estimated size of the noise, and
-        /// its effect vanishes as rows are added. `auto` chooses a weight that grows as the square
-        /// root of the number of rows. `held-out` chooses the weight that best predicts held-out
-        /// cells.
+        /// number is used as it is, and 0 means no penalty. `fading` chooses a weight from the
+        /// estimated size of the noise, and its effect vanishes as rows are added. It adds no
+        /// penalty if no cell is missing, or if the table is large and consists mostly of zeros.
+        /// `auto` chooses a weight that grows as the square root of the number of rows. `held-out`
+        /// chooses the weight that best predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Fading => 0.0..,
         /// Whether the fitted values are posterior means and the scores are shrunk towards 0.
         /// `auto` is true if cells are missing and `ridge=fading`, unless the table is large and
@@ -55,9 +54,10 @@ settings! {
         /// Whether to estimate the means of the noise components. If false, the means are zero and
         /// the noise is a scale mixture.
         free_means: bool = false,
-        /// A lower bound on the estimated standard deviation of each noise component, as a fraction
-        /// of the standard deviation of the least-squares residuals. `auto` is 0.1. If a component
-        /// collapses to that bound, `auto` chooses a new bound from the size of the noise.
+        /// A lower bound on the estimated standard deviation of each noise component. The bound is
+        /// `floor` × s, where s is the standard deviation of the least-squares residuals. `auto` is
+        /// 0.1. If a component collapses to that bound, `auto` chooses a new bound from the size of
+        /// the noise.
         floor: Auto<f64> = Auto(None) => Interval::open(0.0, 1.0),
         /// The standard deviations of the noise components, if the noise distribution is known.
         /// When they are given, the noise distribution is not estimated.
@@ -70,7 +70,9 @@ settings! {
         means: Vec<f64> = Vec::new(),
         /// The number of starting points, of which the best fit is kept. The first is the
         /// least-squares fit, the second comes from a decomposition of the winsorised data, and the
-        /// others are random. `auto` tries up to 4, and may cut the later ones short.
+        /// others are random. `auto` normally tries up to 4, and may abandon those that lead to the
+        /// same fit as the first. With `ridge=fading`, it tries more if only one reaches the best
+        /// fit.
         starts: Auto<usize> = Auto(None) => COUNT,
         /// The fit has converged when an EM step changes the log-likelihood by less than this
         /// amount per cell.

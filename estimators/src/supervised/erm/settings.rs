@@ -13,7 +13,7 @@ macro_rules! network_settings {
         network_settings! { [$(#[$attribute])*] $name [$($own)*]
             /// The kind of prediction task: `regression` or `classification`. `auto` is `classification` if every target is 0 or 1, and `regression` otherwise.
             task: Task = Task::Auto,
-            /// The widths of the hidden layers that come before the representation layer, whose own width is the rank. They may sum to at most 16384.
+            /// The widths of all hidden layers but the last, which has one unit per latent. They may sum to at most 16384.
             widths: Vec<usize> = vec![100] => 1..=MAX_UNITS,
             /// The slope of the leaky ReLU activation for negative inputs.
             slope: f64 = 0.5 => 0.0..=1.0,
@@ -21,9 +21,9 @@ macro_rules! network_settings {
             epochs: Option<usize> = None => 1..=1_000_000,
             /// The initial learning rate. If it is not set, it is 0.01 for regression and 0.05 for classification.
             learning_rate: Option<f64> = None => POSITIVE,
-            /// The number of epochs between successive halvings of the learning rate. By default it is 50, or the number of epochs in 500 gradient steps if that is larger. If you set `epochs`, the default is always 50.
+            /// The number of epochs between successive halvings of the learning rate. The default is 50. With under about 5,800 rows it is larger, unless you set `epochs`.
             halve_every: Option<usize> = None => 1..,
-            /// The number of rows in a mini-batch. If the last batch has less than a quarter of this number, it is merged with the one before it.
+            /// The number of rows in a mini-batch.
             batch_size: usize = 512 => 2..,
             /// The coefficient of Nesterov momentum in stochastic gradient descent.
             momentum: f64 = 0.9 => 0.0..1.0,

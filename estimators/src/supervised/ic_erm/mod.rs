@@ -84,8 +84,9 @@ impl Estimator for IcErm {
     }
 
     fn assumes(&self) -> &str {
-        "The latents are independent and not Gaussian. The columns are an invertible function of the latents, \
-        which the encoder is able to undo. With more columns than latents, they may also have noise. The labels are linear or logistic in the \
+        "The latents are independent and not Gaussian. The columns are an invertible function of \
+        the latents, and the encoder can represent its inverse. If the columns outnumber the \
+        latents, the columns may also be noisy. The labels are linear or logistic in the \
         latents. With fewer tasks than latents, recovery also depends on the form of the encoder."
     }
 

@@ -60,7 +60,7 @@ settings! {
         /// The maximum number of nonlinear layers that is tried when `depth` is not set.
         max_depth: usize = 12 => 1..=DEPTH_BOUND,
         /// The improvement that justifies a deeper encoder. The validation objective must fall by
-        /// at least the product of this value, `lambda` and the number of latents. A larger
+        /// at least `tolerance` × `lambda` × k, where k is the number of latents. A larger
         /// improvement is required if the latents are discrete.
         tolerance: f64 = 0.004 => 0.0..,
         /// The number of training runs, of which the one with the lowest validation objective is
@@ -72,14 +72,13 @@ settings! {
         epochs: Option<usize> = None => 1..=1_000_000,
         /// The peak learning rate of the Adam optimiser.
         learning_rate: f64 = 0.05 => POSITIVE,
-        /// The number of rows in a mini-batch. If the last batch has less than a quarter of this
-        /// number, it is merged with the one before it.
+        /// The number of rows in a mini-batch.
         batch_size: usize = 256 => 2..,
         /// The standard deviation of the noise that is added to the standardised latents during
         /// training. It must be positive if the latents are discrete.
         noise: f64 = 0.05 => 0.0..1.0,
-        /// The widths of the hidden layers on each side of the autoencoder's bottleneck. The
-        /// autoencoder reduces the dimension when the rank is below the number of columns.
+        /// When the rank is below the number of columns, an autoencoder reduces the dimension.
+        /// These are the widths of the hidden layers on each side of its bottleneck.
         autoencoder_widths: Vec<usize> = vec![96, 96] => 1..=2048,
         /// The number of random starting points for the autoencoder that reduces the dimension. The
         /// best two are trained further, and the validation rows decide between them.

@@ -64,14 +64,14 @@ settings! {
         dim: usize = 10 => 1..=100_000,
         /// The number of latent variables, k.
         rank: usize = 2 => 1..=100_000,
-        /// The form of the d × k loading matrix V. `cosine` has columns of unit length
-        /// proportional to cos(πm(j + ½)/d), for m = 1..k and row j. `random` has random
-        /// orthonormal columns, drawn anew in each replicate. `angle` is the direction given by
-        /// `angle`, and needs d = 2 and k = 1. `ramp` has loadings evenly spaced over the range of
-        /// `slopes`, and needs k = 1. `fan` puts row j at the angle πj/d, and needs k = 2.
-        /// `scattered` has rows in random directions, drawn anew in each replicate. In `fan` and
-        /// `scattered` the lengths of the rows cycle through `slopes`. `given` uses the matrix in
-        /// `loadings`.
+        /// The form of the d × k loading matrix V. With `cosine`, the entry in row j and column m
+        /// is cos(πm(j + ½)/d), for m = 1..k, and each column is scaled to unit length. `random`
+        /// has random orthonormal columns, drawn anew in each replicate. `angle` takes its
+        /// direction from the parameter `angle`, and needs d = 2 and k = 1. `ramp` has loadings
+        /// evenly spaced over the range of `slopes`, and needs k = 1. `fan` puts row j at the angle
+        /// πj/d, and needs k = 2. `scattered` has rows in random directions, drawn anew in each
+        /// replicate. In `fan` and `scattered` the lengths of the rows cycle through `slopes`.
+        /// `given` uses the matrix in `loadings`.
         subspace: Subspace = Subspace::Cosine,
         /// The direction of the loading vector in degrees, when `subspace` is `angle`.
         angle: f64 = 30.0,
@@ -90,10 +90,10 @@ settings! {
         /// The scales by which the latent variables are multiplied. A list that is shorter than
         /// `rank` is recycled.
         factor_sd: Vec<f64> = vec![1.0] => (Bound::Excluded(0.0), Bound::Unbounded),
-        /// A multiplier of the first latent's variance. The last latent's variance is unchanged,
-        /// and the multipliers in between fall geometrically. If the loading matrix has orthonormal
-        /// columns and `factor_sd` is one number, this is the ratio of the largest to the smallest
-        /// nonzero eigenvalue of the signal's covariance.
+        /// A multiplier of the first latent's variance. The last latent's multiplier is 1, and
+        /// those in between fall geometrically. If V has orthonormal columns and `factor_sd` is one
+        /// number, `condition_number` is λ₁/λₖ, where λ₁ ≥ … ≥ λₖ are the nonzero eigenvalues of
+        /// the signal's covariance.
         condition_number: f64 = 1.0 => 1.0..=1e12,
         /// The intercepts b of the columns. A list that is shorter than `dim` is recycled.
         intercepts: Vec<f64> = vec![0.0],
@@ -116,8 +116,8 @@ settings! {
         /// `dim` numbers gives each column its own scale.
         noise_sd: Vec<f64> = vec![1.0] => 0.0..,
         /// The ratio of the last column's noise variance to the first column's, if `noise_sd` is
-        /// constant. The variances in between increase geometrically, and their mean does not
-        /// change.
+        /// constant. The variances in between increase geometrically. The mean variance over the
+        /// columns does not depend on this ratio.
         noise_spread: f64 = 1.0 => 1.0..=1e12,
         /// The fraction of cells that are missing completely at random.
         missing: f64 = 0.0 => 0.0..1.0,

@@ -101,31 +101,30 @@ settings! {
         /// The coefficients of t, t², … in the log density of a latent, when `latent` is
         /// `polynomial`. The density is defined on [−1, 1], before the latent is scaled.
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
-        /// The angle in degrees of a rotation that only the labels can reveal. Each latent is
-        /// transformed to a standard normal variable, the latents are rotated in pairs, and they
-        /// are transformed back before they are mixed. This leaves the distribution of the
-        /// observations unchanged. It needs a continuous `latent`.
+        /// The angle in degrees of a rotation that only the labels can reveal. Before the latents
+        /// are mixed, they are transformed to standard normal variables, rotated in pairs, and
+        /// transformed back. This leaves the distribution of the observations unchanged. It needs a
+        /// continuous `latent`.
         hidden_rotation: f64 = 0.0 => -360.0..=360.0,
         /// The number of linear layers in the mixing network g.
         layers: usize = 2 => 1..=20,
-        /// The nonlinearity between the layers of the mixing network. `leaky-relu` has slope 0.2
-        /// for negative inputs. `twist` rotates each pair of coordinates by the angle ln(1 + its
-        /// squared length). `tanh` is tanh(0.8 h), `sigmoid` is the logistic function of 1.5 h, and
-        /// `cubic` is h + 0.2 h³. `coupling` is a random affine coupling of the two halves of the
-        /// coordinates. For `leaky-relu` and `twist`, each linear layer is chosen from 2000 random
-        /// matrices, as the one with the smallest condition number. For the others, each linear
-        /// layer standardises its input and is orthogonal.
+        /// The nonlinearity that is applied to the values h between the layers of the mixing
+        /// network. `leaky-relu` has slope 0.2 for negative inputs. `twist` rotates each pair (a,
+        /// b) of coordinates by the angle ln(1 + a² + b²). `tanh` is tanh(0.8 h), `sigmoid` is the
+        /// logistic function of 1.5 h, and `cubic` is h + 0.2 h³. `coupling` is a random affine
+        /// coupling of the two halves of the coordinates. For `leaky-relu` and `twist`, each linear
+        /// layer is the best conditioned of 2000 random matrices. For the other activations, each
+        /// linear layer standardises its input and is orthogonal.
         activation: Activation = Activation::LeakyRelu,
         /// The entries of the matrix Γ of coefficients that maps the latents to the labels.
         /// `random` draws them from the standard normal distribution, and `ones` sets them all
         /// to 1.
         head: HeadWeights = HeadWeights::Random,
-        /// The probability that each coefficient of a label on a latent is kept. The other
-        /// coefficients are set to 0.
+        /// The probability that each entry of Γ is kept. The other entries are set to 0.
         head_density: f64 = 1.0 => 0.01..=1.0,
         /// The scale c by which the labels' coefficients are multiplied. `code` follows the code of
         /// Ahuja et al. (2022), with 50/√d for regression and √(10/d) for classification, where d
-        /// is `dim`. `text` follows the text of their paper, with 1 and 10.
+        /// is `dim`. `text` follows their paper, with 1 for regression and 10 for classification.
         scales: Scales = Scales::Code,
         /// The standard deviation of the normal noise on regression labels.
         noise_sd: f64 = 1.0 => 0.0..=1e12,

@@ -26,7 +26,7 @@ pub fn coarse_ranges(data: &Data<'_>) -> Vec<(f64, f64)> {
     let range = |(j, column): (usize, &ColumnSummary)| match column.observed {
         0 => (column.min, column.max),
         1..MIN_CELLS => round_outwards(lowest, highest),
-        _ if is_rating(j) => (column.min, column.max),
+        _ if column.is_constant() || is_rating(j) => (column.min, column.max),
         _ => round_outwards(column.min, column.max),
     };
     columns.iter().enumerate().map(range).collect()

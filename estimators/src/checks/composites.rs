@@ -3,8 +3,9 @@
 use faer::{Mat, MatRef};
 
 use super::sample;
-use crate::core::{Data, Place, Remedy, Warning, WarningKind};
-use crate::numerics::linalg::{self, Cholesky};
+use crate::core::{Context, Data, Place, Remedy, Warning, WarningKind};
+use crate::numerics::centred::Centred;
+use crate::numerics::linalg::Cholesky;
 use crate::words::listed;
 
 /// The search inverts the covariance, which in wider tables would cost as much as a fit.
@@ -68,14 +69,12 @@ pub(super) fn find_composite(data: &Data<'_>, names: &[String]) -> Option<Warnin
     })
 }
 
-/// The lower triangle of the covariance of `values`, with a small ridge that keeps it invertible.
+/// The covariance of `values`, with a small ridge that keeps it invertible.
 fn regularised_covariance(values: MatRef<'_, f64>) -> Mat<f64> {
     let (n, d) = values.shape();
     let means: Vec<f64> = values.col_iter().map(|column| column.sum() / n as f64).collect();
-    let scale = (n as f64).sqrt().recip();
-    let centred = Mat::from_fn(n, d, |i, j| (values[(i, j)] - means[j]) * scale);
-    let mut covariance = Mat::zeros(d, d);
-    linalg::add_lower_gram(covariance.as_mut(), centred.as_ref());
+    let gram = Centred::new(values, &means).gram(&Context::default().with_threads(1));
+    let mut covariance = gram / n as f64;
     for j in 0..d {
         // A constant column gets variance 1, which leaves it unrelated to the others.
         let variance = covariance[(j, j)];

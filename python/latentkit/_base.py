@@ -93,16 +93,17 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     column of plain text, give the order as `levels`. The coding is stored in the model.
 
     When two tables both have labels, such as `X` and `weights`, their rows and columns are matched
-    by label. Labels that do not match raise an error. It is also an error if one table has the
-    default index 0, 1, 2 and the other has a permutation such as 2, 0, 1, because you might mean to
-    match by label or by position. As scikit-learn requires, columns whose names are strings must be
-    in the same order in `transform` as in `fit`.
+    by label. Labels that do not match raise an error. A shuffled default index, such as 2, 0, 1,
+    also raises an error beside an unshuffled one, because the intended matching is ambiguous. As
+    scikit-learn requires, columns whose names are strings must be in the same order in `transform`
+    as in `fit`.
 
     Attributes such as `tables_` and `report_` are computed when you first read them. For this
     purpose a model keeps a copy of its data. The copy is never saved or pickled, and a pickle also
-    omits the tables that describe individual rows or cells. No copy is kept if the data is sparse
-    or exceeds 128 MB (1 MB for `PCA` and `VarianceIgnoring`). The attributes are then computed
-    during the fit, but you must call `standard_errors` to get the standard errors.
+    omits the tables that describe individual rows or cells.
+
+    No copy is kept if the data is sparse or exceeds 128 MB (1 MB for `PCA` and `VarianceIgnoring`).
+    For such data, `tables_` lacks the standard errors. Call `standard_errors` to get them.
     """
 
     _described: ClassVar[Description]

@@ -55,9 +55,9 @@ settings! {
         /// the noise is a scale mixture.
         free_means: bool = false,
         /// A lower bound on the estimated standard deviation of each noise component. The bound is
-        /// `floor` × s, where s is the standard deviation of the least-squares residuals. `auto` is
-        /// 0.1. If a component collapses to that bound, `auto` chooses a new bound from the size of
-        /// the noise.
+        /// `floor` × s, where s is the standard deviation of the least-squares residuals. `auto`
+        /// first tries 0.1. If a component collapses to that bound, the fit is repeated with a
+        /// higher one.
         floor: Auto<f64> = Auto(None) => Interval::open(0.0, 1.0),
         /// The standard deviations of the noise components, if the noise distribution is known.
         /// When they are given, the noise distribution is not estimated.

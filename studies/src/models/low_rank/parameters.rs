@@ -115,9 +115,9 @@ settings! {
         /// of the first and last columns, with the others evenly spaced between them. A list of
         /// `dim` numbers gives each column its own scale.
         noise_sd: Vec<f64> = vec![1.0] => 0.0..,
-        /// The ratio of the last column's noise variance to the first column's, if `noise_sd` is
-        /// constant. The variances in between increase geometrically. The mean variance over the
-        /// columns does not depend on this ratio.
+        /// Makes the noise variances increase geometrically from the first column to the last. This
+        /// value is the ratio of the largest to the smallest. Their mean stays the square of
+        /// `noise_sd`.
         noise_spread: f64 = 1.0 => 1.0..=1e12,
         /// The fraction of cells that are missing completely at random.
         missing: f64 = 0.0 => 0.0..1.0,

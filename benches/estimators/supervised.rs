@@ -11,7 +11,7 @@ const GROWING: [(usize, usize, usize); 4] =
 
 /// A fixed amount of training, so that the times show the cost of an epoch.
 const FEW_EPOCHS: &[(&str, &str)] = &[("epochs", "20")];
-const TWO_LAYERS: &[(&str, &str)] = &[("epochs", "5"), ("depth", "2")];
+const TWO_LAYERS: &[(&str, &str)] = &[("epochs", "5"), ("depth", "2"), ("starts", "1")];
 
 pub fn bench(criterion: &mut Criterion) {
     let paper_size = &GROWING[1..2];

@@ -7,56 +7,67 @@ use crate::core::{Block, Context, Data, Error, Place, Result, Sparse};
 /// Selected rows, with their weights, targets and offsets. A sparse table stays sparse.
 pub(super) struct RowSubset {
     values: Values,
-    weights: Option<RowMajor>,
-    targets: Option<RowMajor>,
+    weights: Option<Dense>,
+    targets: Option<Dense>,
     pub offsets: Option<Vec<f64>>,
 }
 
 enum Values {
-    Dense(RowMajor),
+    Dense(Dense),
     Sparse(Box<Sparse<'static>>),
 }
 
-/// A dense table whose rows are contiguous, so that whole rows are copied at once.
+/// A dense table with the layout of the one that it was copied from, which makes copying quickest.
 #[derive(Clone)]
-struct RowMajor {
+struct Dense {
     cells: Vec<f64>,
-    rows: usize,
-    columns: usize,
+    shape: (usize, usize),
+    is_row_major: bool,
 }
 
-impl RowMajor {
-    fn from_fn(rows: usize, columns: usize, cell: impl Fn(usize, usize) -> f64) -> Self {
-        let mut cells = Vec::with_capacity(rows * columns);
-        (0..rows).for_each(|i| cells.extend((0..columns).map(|j| cell(i, j))));
-        Self { cells, rows, columns }
+impl Dense {
+    fn from_fn(shape: (usize, usize), cell: impl Fn(usize, usize) -> f64) -> Self {
+        let (n, d) = shape;
+        let mut cells = Vec::with_capacity(n * d);
+        (0..d).for_each(|j| cells.extend((0..n).map(|i| cell(i, j))));
+        Self { cells, shape, is_row_major: false }
     }
 
     /// Copies these `rows` of `matrix`.
     fn gather(matrix: MatRef<'_, f64>, rows: &[usize]) -> Self {
-        let columns = matrix.ncols();
-        let Some(matrix) = matrix.try_as_row_major() else {
-            return Self::from_fn(rows.len(), columns, |i, j| matrix[(rows[i], j)]);
-        };
-        let mut cells = Vec::with_capacity(rows.len() * columns);
-        rows.iter().for_each(|&i| cells.extend_from_slice(matrix.row(i).as_slice()));
-        Self { cells, rows: rows.len(), columns }
+        let shape = (rows.len(), matrix.ncols());
+        let mut cells = Vec::with_capacity(shape.0 * shape.1);
+        let by_rows = matrix.try_as_row_major();
+        match by_rows {
+            Some(matrix) => {
+                rows.iter().for_each(|&i| cells.extend_from_slice(matrix.row(i).as_slice()))
+            }
+            None => {
+                matrix.col_iter().for_each(|column| cells.extend(rows.iter().map(|&i| column[i])))
+            }
+        }
+        Self { cells, shape, is_row_major: by_rows.is_some() }
     }
 
     fn view(&self) -> MatRef<'_, f64> {
-        MatRef::from_row_major_slice(&self.cells, self.rows, self.columns)
+        let view = if self.is_row_major {
+            MatRef::from_row_major_slice
+        } else {
+            MatRef::from_column_major_slice
+        };
+        view(&self.cells, self.shape.0, self.shape.1)
     }
 
     fn select_columns(&self, columns: &[usize]) -> Self {
         let view = self.view();
-        Self::from_fn(self.rows, columns.len(), |i, j| view[(i, columns[j])])
+        Self::from_fn((view.nrows(), columns.len()), |i, j| view[(i, columns[j])])
     }
 }
 
 impl RowSubset {
     /// Copies these `rows` of `data`. A row may be repeated.
     pub fn new(data: &Data<'_>, rows: &[usize]) -> Self {
-        let pick = |matrix: MatRef<'_, f64>| RowMajor::gather(matrix, rows);
+        let pick = |matrix: MatRef<'_, f64>| Dense::gather(matrix, rows);
         Self {
             values: match data.sparse() {
                 Some(table) => Values::Sparse(table.select_rows(rows).into()),
@@ -70,7 +81,7 @@ impl RowSubset {
 
     /// Returns a copy that has only these `columns`.
     pub fn select_columns(&self, columns: &[usize]) -> Self {
-        let pick = |table: &RowMajor| table.select_columns(columns);
+        let pick = |table: &Dense| table.select_columns(columns);
         let values = match &self.values {
             Values::Dense(values) => Values::Dense(pick(values)),
             Values::Sparse(table) => Values::Sparse(table.select_columns(columns).into()),
@@ -84,7 +95,7 @@ impl RowSubset {
             Values::Dense(values) => {
                 let view = values.view();
                 let cell = |i: usize, j: usize| if masked[j] { f64::NAN } else { view[(i, j)] };
-                Values::Dense(RowMajor::from_fn(values.rows, values.columns, cell))
+                Values::Dense(Dense::from_fn(view.shape(), cell))
             }
             Values::Sparse(table) => {
                 let block = Block { rows: vec![true; table.shape().0], columns: masked.to_vec() };
@@ -95,7 +106,7 @@ impl RowSubset {
     }
 
     /// Returns a subset with the same targets and offsets, and other values and weights.
-    fn with_cells(&self, values: Values, weights: Option<RowMajor>) -> Self {
+    fn with_cells(&self, values: Values, weights: Option<Dense>) -> Self {
         Self { values, weights, targets: self.targets.clone(), offsets: self.offsets.clone() }
     }
 
@@ -104,8 +115,17 @@ impl RowSubset {
         let divide = |j: usize, y: f64| if scales[j] > 0.0 { y / scales[j] } else { y };
         match &mut self.values {
             Values::Dense(values) => {
-                for row in values.cells.chunks_exact_mut(values.columns) {
-                    row.iter_mut().enumerate().for_each(|(j, y)| *y = divide(j, *y));
+                let (n, d) = values.shape;
+                if values.is_row_major {
+                    values
+                        .cells
+                        .iter_mut()
+                        .zip((0..d).cycle())
+                        .for_each(|(y, j)| *y = divide(j, *y));
+                } else {
+                    for (j, column) in values.cells.chunks_mut(n.max(1)).enumerate() {
+                        column.iter_mut().for_each(|y| *y = divide(j, *y));
+                    }
                 }
             }
             Values::Sparse(table) => table.map_stored(|_, j, y| divide(j, y)),

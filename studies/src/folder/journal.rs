@@ -166,6 +166,8 @@ pub(super) struct Journal {
     path: PathBuf,
     file: File,
     last_sync: Instant,
+    /// The [`run_hash`] of each cell that has been written, which costs as much as a tiny fit.
+    run_hashes: HashMap<usize, String>,
 }
 
 impl Journal {
@@ -175,13 +177,13 @@ impl Journal {
         let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
         // This ends any torn line, so that it does not spoil the next.
         file.write_all(b"\n").map_err(failed)?;
-        Ok(Self { path, file, last_sync: Instant::now() })
+        Ok(Self { path, file, last_sync: Instant::now(), run_hashes: HashMap::new() })
     }
 
     pub(super) fn append(&mut self, design: &Design, unit: Unit, fits: &[FitRecord]) -> Result<()> {
         let cell = &design.cells[unit.cell];
         let entry = Entry {
-            run: run_hash(design, cell),
+            run: self.run_hashes.entry(unit.cell).or_insert_with(|| run_hash(design, cell)).clone(),
             scenario: cell.scenario.clone(),
             swept: cell.swept.clone(),
             point: cell.point.clone(),

@@ -4,10 +4,12 @@
 //! mixing, they are noise, and the units explain no more of them than chance does.
 
 use faer::Mat;
+use pulp::Simd;
 
 use crate::core::{Context, Error, Result};
 use crate::numerics::linalg::{self, Cholesky};
-use crate::supervised::affine::{Affine, map_entries};
+use crate::simd;
+use crate::supervised::affine::Affine;
 use crate::supervised::examples::Examples;
 use crate::supervised::head::Head;
 use crate::supervised::scaling::standardise;
@@ -53,7 +55,7 @@ impl LackOfFit {
         let scale = |j: usize| if j < k { (k as f64).sqrt().recip() } else { 1.0 };
         let layer = Affine::from_fn(units, k, |i, j| scale(j) * normal[(i, j)]);
         let mut hidden = layer.apply(tested.inputs.as_ref());
-        map_entries(&mut hidden, |_, h| h.tanh());
+        (0..units).for_each(|unit| apply_tanh(hidden.col_as_slice_mut(unit)));
         let hidden = standardise(hidden.as_ref())?;
         let mut gram = linalg::gram(hidden.as_ref());
         (0..units).for_each(|unit| gram[(unit, unit)] += RIDGE * n as f64);
@@ -88,6 +90,15 @@ impl LackOfFit {
     /// Whether the labels are clearly not linear in the latents.
     pub(super) fn is_clear(&self) -> bool {
         self.deviations > CRITICAL_DEVIATIONS && self.relative_variance > MAX_RELATIVE_VARIANCE
+    }
+}
+
+/// Replaces each of the `values` by its hyperbolic tangent.
+#[pulp::with_simd(apply_tanh = simd::arch())]
+#[inline(always)]
+fn apply_tanh_with<S: Simd>(_: S, values: &mut [f64]) {
+    for value in values {
+        *value = 1.0 - 2.0 / (simd::exp::<S>(2.0 * *value) + 1.0);
     }
 }
 

@@ -128,6 +128,10 @@ fn permute_columns(columns: &Mat<f64>, rng: &mut ChaCha8Rng) -> Mat<f64> {
     let mut shuffled = columns.clone();
     for j in 0..columns.ncols() {
         let column = shuffled.col_as_slice_mut(j);
+        if !columns.col(j).has_nan() {
+            column.shuffle(rng);
+            continue;
+        }
         let mut observed: Vec<f64> = column.iter().copied().filter(|z| !z.is_nan()).collect();
         observed.shuffle(rng);
         for (cell, value) in column.iter_mut().filter(|z| !z.is_nan()).zip(observed) {

@@ -93,17 +93,15 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     column of plain text, give the order as `levels`. The coding is stored in the model.
 
     When two tables both have labels, such as `X` and `weights`, their rows and columns are matched
-    by label. Labels that do not match raise an error. A shuffled default index, such as 2, 0, 1,
-    also raises an error beside an unshuffled one, because the intended matching is ambiguous. As
-    scikit-learn requires, columns whose names are strings must be in the same order in `transform`
-    as in `fit`.
+    by label. Labels that do not match raise an error. As scikit-learn requires, columns whose
+    names are strings must be in the same order in `transform` as in `fit`.
 
     Attributes such as `tables_` and `report_` are computed when you first read them. For this
     purpose a model keeps a copy of its data. The copy is never saved or pickled, and a pickle also
     omits the tables that describe individual rows or cells.
 
     No copy is kept if the data is sparse or exceeds 128 MB (1 MB for `PCA` and `VarianceIgnoring`).
-    For such data, `tables_` lacks the standard errors. Call `standard_errors` to get them.
+    `tables_` then lacks the standard errors. For dense data, `standard_errors` computes them.
     """
 
     _described: ClassVar[Description]

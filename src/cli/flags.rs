@@ -86,8 +86,8 @@ pub(super) struct DataFlags {
     #[arg(long, value_name = "ROW,COLUMN,VALUE", value_parser = parse_long_columns, conflicts_with = "id")]
     long: Option<[String; 3]>,
     /// Whether a cell that the file does not list is zero or missing. In a Matrix Market file, the
-    /// default is zero. With --long, the default is missing, except for counts that include no 0
-    /// and binary values that are all 1
+    /// default is zero. With --long, the default is missing, unless a count model finds no 0 in the
+    /// file, or a binary model finds only ones
     #[arg(long, value_name = "zero|missing", hide_possible_values = true, value_parser = PossibleValuesParser::new(["zero", "missing"])
         .map(|word| if word == "zero" { Absent::Zero } else { Absent::Missing }))]
     absent: Option<Absent>,

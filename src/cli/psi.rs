@@ -13,9 +13,10 @@ use crate::report::psi;
 /// Check whether joint maximum likelihood can be consistent for a noise distribution
 ///
 /// The command evaluates the criterion Psi(V; x). Here x is a row's true signal, and V is a
-/// candidate line. Psi is the row's expected log-likelihood when its signal is estimated by the
-/// best point on V. The estimated line tends to the V that maximises Psi. For consistency,
-/// Psi(V; 0) must not depend on V. For any other x, the line through x must maximise Psi.
+/// candidate line. The row's log-likelihood is maximised over the points of V, and Psi is the
+/// expected value of that maximum. The estimated line tends to the V that maximises Psi. For
+/// consistency, Psi(V; 0) must not depend on V. For any other x, the line through x must maximise
+/// Psi.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   latentkit psi laplace --out psi-laplace

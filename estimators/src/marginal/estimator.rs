@@ -47,7 +47,8 @@ settings! {
         /// The distribution of the latent variables. `normal` is the standard normal distribution.
         /// `learned` estimates their joint distribution from the data, for ranks up to 3.
         /// `independent` assumes that they are independent, and estimates the density of each.
-        /// `auto` is `normal` unless `learned` fits the data clearly better.
+        /// `auto` is `normal` unless `learned` fits the data clearly better. It is always `normal`
+        /// with Gaussian columns.
         latent: MarginalLatent = MarginalLatent::Auto,
         /// The standard deviation of a normal prior on the slopes of item and count columns. `none`
         /// uses no prior, which gives maximum likelihood. `auto` uses a weak prior only if the data

@@ -11,7 +11,7 @@ pub(super) const MAX_UNITS: u32 = 16_384;
 macro_rules! network_settings {
     ($(#[$attribute:meta])* pub struct $name:ident { $($own:tt)* }) => {
         network_settings! { [$(#[$attribute])*] $name [$($own)*]
-            /// The kind of prediction task: `regression` or `classification`. `auto` is `classification` if every target is 0 or 1, and `regression` otherwise.
+            /// The kind of prediction task: `regression` or `classification`. `auto` is `classification` if the targets are classes or are all 0 or 1, and `regression` otherwise.
             task: Task = Task::Auto,
             /// The widths of all hidden layers but the last, which has one unit per latent. They may sum to at most 16384.
             widths: Vec<usize> = vec![100] => 1..=MAX_UNITS,

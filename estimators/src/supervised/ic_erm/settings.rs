@@ -40,7 +40,8 @@ settings! {
     /// ```
     pub struct IcErm {
         /// The kind of prediction task: `regression` or `classification`. `auto` is
-        /// `classification` if every target is 0 or 1, and `regression` otherwise.
+        /// `classification` if the targets are classes or are all 0 or 1, and `regression`
+        /// otherwise.
         task: Task = Task::Auto,
         /// The weight λ of the independence term in the objective, relative to the prediction loss.
         lambda: f64 = 1.0 => 1e-6..=1e6,

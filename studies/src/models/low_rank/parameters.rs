@@ -115,9 +115,8 @@ settings! {
         /// of the first and last columns, with the others evenly spaced between them. A list of
         /// `dim` numbers gives each column its own scale.
         noise_sd: Vec<f64> = vec![1.0] => 0.0..,
-        /// Makes the noise variances increase geometrically from the first column to the last. This
-        /// value is the ratio of the largest to the smallest. Their mean stays the square of
-        /// `noise_sd`.
+        /// The ratio of the largest noise variance to the smallest. The variances increase
+        /// geometrically from the first column to the last, and the mean variance does not change.
         noise_spread: f64 = 1.0 => 1.0..=1e12,
         /// The fraction of cells that are missing completely at random.
         missing: f64 = 0.0 => 0.0..1.0,

@@ -97,6 +97,19 @@ fn a_stored_theory_gives_its_stored_predictions() {
 }
 
 #[test]
+fn the_stored_study_for_publication_gives_its_stored_rows_and_style() {
+    let dir = stored("study-v1-publication.toml");
+    dir.rows("again", "");
+    for file in ["replicates.csv", "estimates.csv"] {
+        assert_same_rows(&dir, &format!("again/{file}"), &format!("publication/{file}"));
+    }
+    dir.run("study report publication").succeeded();
+    assert!(dir.read("publication/table.tex").contains(r"n = 400 & 0.05 & 0.04 \\"));
+    let figure = dir.read("publication/figure.svg");
+    assert!(figure.contains("A stored caption.") && !figure.contains("hetero-pca"));
+}
+
+#[test]
 fn stored_estimates_and_warnings_report_and_merge() {
     let dir = stored("study-v1-estimands.toml");
     dir.run("study merge estimands-0 estimands-1 --out merged").succeeded();

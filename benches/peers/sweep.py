@@ -7,6 +7,7 @@ times more than its work explains. Use a new `--seed` after tuning, so that the 
 from __future__ import annotations
 
 import argparse
+import math
 import statistics
 import subprocess
 import sys
@@ -39,6 +40,26 @@ def seconds(work: Work) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+@dataclass
+class Timing:
+    """The least seconds so far of one call at one shape, for us and for the peer if there is one."""
+
+    call: Call
+    shape: Shape
+    ours: float = math.inf
+    theirs: float = math.inf
+
+    def measure(self, table: Table) -> None:
+        """Times both sides on `table`, one straight after the other."""
+        self.ours = min(self.ours, seconds(self.call.ours(table, self.shape)))
+        try:
+            peer = self.call.peer(table, self.shape)
+            if peer is not None:
+                self.theirs = min(self.theirs, seconds(peer))
+        except (ImportError, ValueError, np.linalg.LinAlgError) as failure:
+            print(f"{self.call.method.peer} failed on {self.shape}: {failure}", file=sys.stderr)
 
 
 @dataclass(frozen=True)
@@ -118,6 +139,9 @@ def main() -> None:
     parser.add_argument("--shapes", type=int, default=3, help="the shapes drawn for each call")
     parser.add_argument("--fixed", action="store_true", help="time the manual's shapes instead")
     parser.add_argument(
+        "--passes", type=int, default=1, help="repeat the whole sweep, to outlast a busy machine"
+    )
+    parser.add_argument(
         "--neighbours", type=int, metavar="F", help="look for cliffs at F times the rows or columns"
     )
     parser.add_argument("--command", type=Path, help="also time this latentkit program")
@@ -133,23 +157,24 @@ def main() -> None:
     print(
         "| call | shape | seconds | peer | its seconds | ratio | notes |\n|---|---|--:|---|--:|--:|---|"
     )
-    for call, shape in FIXED if arguments.fixed else drawn:
-        if arguments.only and not any(word in str(call) for word in arguments.only):
-            continue
+    chosen = [
+        Timing(call, shape)
+        for call, shape in (FIXED if arguments.fixed else drawn)
+        if not arguments.only or any(word in str(call) for word in arguments.only)
+    ]
+    for timing in chosen * (arguments.passes - 1):
+        timing.measure(simulate(timing.call.method.kind, timing.shape, arguments.seed))
+    for timing in chosen:
+        call, shape = timing.call, timing.shape
         table = simulate(call.method.kind, shape, arguments.seed)
-        ours = seconds(call.ours(table, shape))
-        cells = [str(call), str(shape), f"{ours:.3g}", "", "", ""]
-        try:
-            peer = call.peer(table, shape)
-            if peer is not None:
-                theirs = seconds(peer)
-                ratios.append(theirs / ours)
-                cells[3:] = [str(call.method.peer), f"{theirs:.3g}", f"{ratios[-1]:.2f}"]
-        except (ImportError, ValueError, np.linalg.LinAlgError) as failure:
-            print(f"{call.method.peer} failed on {shape}: {failure}", file=sys.stderr)
+        timing.measure(table)
+        cells = [str(call), str(shape), f"{timing.ours:.3g}", "", "", ""]
+        if math.isfinite(timing.theirs):
+            ratios.append(timing.theirs / timing.ours)
+            cells[3:] = [str(call.method.peer), f"{timing.theirs:.3g}", f"{ratios[-1]:.2f}"]
         notes = interfaces.times(call, table, shape)
         if arguments.neighbours:
-            notes += cliffs(call, shape, ours, arguments.neighbours, arguments.seed)
+            notes += cliffs(call, shape, timing.ours, arguments.neighbours, arguments.seed)
         print("|", " | ".join([*cells, "; ".join(notes)]), "|", flush=True)
     if ratios:
         slower = sum(ratio < 1 for ratio in ratios)

@@ -110,14 +110,14 @@ fn describe_metric(
         let from_limit = limit_error * (limit / error).min(1.0);
         // A limit that is stated as 0 can hide a bias of the size of its own standard error.
         let may_hide_bias = !distribution.is_biased && limit_error > error;
-        let is_precise = from_limit <= simulation_error
+        let is_precise = !may_hide_bias
+            && from_limit <= simulation_error
             && between_truths <= simulation_error.max(MAX_RELATIVE_UNCERTAINTY * error);
         theory.predictions.push(is_precise.then(|| Prediction {
             mean,
             deviation,
             standard_error: from_limit.hypot(between_truths),
             is_asymptotic: !distribution.drifts
-                && !may_hide_bias
                 && variance / n as f64 <= MAX_SAMPLING_ERROR.powi(2),
         }));
     }

@@ -232,6 +232,22 @@ fn predictions_match_the_simulated_means() {
 }
 
 #[test]
+fn an_error_below_the_uncertainty_of_the_limit_is_not_predicted() {
+    let settings = "{ family = 'poisson', latent = 'normal', prior = 'none', starts = 1 }";
+    let counts = study(
+        &format!(
+            "sizes = [1000, 400000]; replicates = 20; [[estimator]]; name = 'marginal'; settings = {settings}"
+        ),
+        "dim = 4; rank = 1; observation = 'poisson-log'; subspace = 'ramp'; slopes = [0.3, 0.6]",
+    );
+    let results = counts.run(&RunOptions::default()).unwrap();
+    let limit_se = results.plan().unwrap().rows()[0].limit_se.unwrap();
+    let [small, large] = &results.summary()[..] else { panic!("there are two sizes") };
+    assert!(small.mean > limit_se && small.predicted.is_finite());
+    assert!(large.mean < limit_se && large.predicted.is_nan());
+}
+
+#[test]
 fn a_folder_keeps_its_theory_through_shards_and_a_study_can_turn_it_off() {
     let folder = tempfile::tempdir().unwrap();
     let top = format!("sizes = [300, 1000]; replicates = 4; {PCA}");

@@ -90,10 +90,10 @@ settings! {
         /// The scales by which the latent variables are multiplied. A list that is shorter than
         /// `rank` is recycled.
         factor_sd: Vec<f64> = vec![1.0] => (Bound::Excluded(0.0), Bound::Unbounded),
-        /// A multiplier of the first latent's variance. The last latent's multiplier is 1, and
-        /// those in between fall geometrically. If V has orthonormal columns and `factor_sd` is one
-        /// number, `condition_number` is λ₁/λₖ, where λ₁ ≥ … ≥ λₖ are the nonzero eigenvalues of
-        /// the signal's covariance.
+        /// Makes the latents unequal in strength. The first latent's variance is multiplied by this
+        /// number, the last by 1, and those between by geometrically falling amounts. If V has
+        /// orthonormal columns and `factor_sd` is one number, `condition_number` is λ₁/λₖ, where λ₁
+        /// ≥ … ≥ λₖ are the nonzero eigenvalues of the signal's covariance.
         condition_number: f64 = 1.0 => 1.0..=1e12,
         /// The intercepts b of the columns. A list that is shorter than `dim` is recycled.
         intercepts: Vec<f64> = vec![0.0],

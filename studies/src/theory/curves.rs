@@ -12,6 +12,9 @@ const MAX_SAMPLING_ERROR: f64 = 0.1;
 /// A prediction is given if the few truths behind it make it uncertain by at most this fraction of the error.
 const MAX_RELATIVE_UNCERTAINTY: f64 = 0.05;
 
+/// A limit that does not differ significantly from 0 is stated only if its standard error is below this.
+const MAX_ERROR_OF_ZERO_LIMIT: f64 = 0.05;
+
 /// The rows needed are found to this relative accuracy, in at most this many steps.
 const ROWS_TOLERANCE: f64 = 2e-3;
 const MAX_STEPS: usize = 30;
@@ -68,8 +71,13 @@ pub(crate) fn describe_arm(
         } else {
             0.0
         };
+        let limit_se = distribution.limit_error(main.function)?.hypot(between_truths);
+        if !distribution.is_biased && limit_se > MAX_ERROR_OF_ZERO_LIMIT {
+            let reason = "its fits to large samples vary too much to show a limit".to_owned();
+            return Ok(ArmTheory { reason, ..theory });
+        }
         theory.limit = Some(limit);
-        theory.limit_se = Some(distribution.limit_error(main.function)?.hypot(between_truths));
+        theory.limit_se = Some(limit_se);
         if let Some(variance) = theory.variance.filter(|_| limit < request.target_error) {
             theory.rows_needed =
                 rows_needed(distribution, main.function, limit, variance, request.target_error)?;

@@ -101,7 +101,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     omits the tables that describe individual rows or cells.
 
     No copy is kept if the data is sparse or exceeds 128 MB (1 MB for `PCA` and `VarianceIgnoring`).
-    `tables_` then lacks the standard errors. For dense data, `standard_errors` computes them.
+    `tables_` then lacks the standard errors. The method `standard_errors` computes them.
     """
 
     _described: ClassVar[Description]

@@ -192,7 +192,7 @@ pub(crate) fn leading_eigen(matrix: MatRef<'_, f64>, count: usize) -> Result<Eig
             .leading_eigenpairs(count)
     });
     let mut eigen = match bisected.flatten() {
-        Some(eigen) => eigen,
+        Some((values, vectors)) => Eigen { values, vectors },
         None => tridiagonal_eigen(reduced.diagonal(), below.diagonal(), count, stack)?,
     };
     householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(

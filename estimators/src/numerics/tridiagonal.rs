@@ -8,7 +8,7 @@ use faer::Mat;
 use pulp::Simd;
 
 use super::distinct_rows::mix;
-use super::linalg::Eigen;
+
 use super::vector::{axpy, dot, max_norm};
 use crate::simd;
 
@@ -51,7 +51,7 @@ impl Tridiagonal {
     /// The `count` + 1 largest eigenvalues in descending order, with the first `count` eigenvectors.
     /// `count` must be less than n. Returns `None` if an eigenvector does not reach full accuracy,
     /// which can happen in a large cluster of nearly equal eigenvalues.
-    pub(super) fn leading_eigenpairs(&self, count: usize) -> Option<Eigen> {
+    pub(super) fn leading_eigenpairs(&self, count: usize) -> Option<(Vec<f64>, Mat<f64>)> {
         let mut values: Vec<f64> = (0..=count)
             .step_by(LANES)
             .flat_map(|first| bisect(self, first))
@@ -63,7 +63,7 @@ impl Tridiagonal {
             vectors.col_as_slice_mut(a).copy_from_slice(&vector);
         }
         values.iter_mut().for_each(|value| *value *= self.scale);
-        Some(Eigen { values, vectors })
+        Some((values, vectors))
     }
 
     /// Finds a unit eigenvector for `value` that is orthogonal to the first `count` of the vectors `found`.
@@ -202,14 +202,14 @@ mod tests {
 
     use super::*;
     use crate::core::Context;
-    use crate::numerics::linalg;
+    use crate::numerics::linalg::{self, Eigen};
 
     #[test]
     fn the_second_difference_matrix_has_its_known_eigenpairs() {
         let n = 50;
         let matrix = Tridiagonal::new((0..n).map(|_| 2.0), (1..n).map(|_| 1.0));
         simd::on_each_arch(|| {
-            let Eigen { values, vectors } = matrix.leading_eigenpairs(20).unwrap();
+            let (values, vectors) = matrix.leading_eigenpairs(20).unwrap();
             for a in 0..20 {
                 let angle = PI * (a + 1) as f64 / (n + 1) as f64;
                 assert!((values[a] - 2.0 - 2.0 * angle.cos()).abs() < 1e-14);

@@ -194,9 +194,9 @@ class Study:
     metrics : dict or list, optional
         What to measure on each fit. The default is `subspace_error`.
 
-        - A dict maps names to functions `score(fit, sample)` or to `Metric` objects. The study also
-          measures `subspace_error` if the samples have a true basis.
-        - A list contains names of built-in metrics, functions or `Metric` objects. The study
+        - A dict that maps names to functions `score(fit, sample)` or to `Metric` objects. The study
+          also measures `subspace_error` if the samples have a true basis.
+        - A list of names of built-in metrics, functions or `Metric` objects. The study
           measures only what is in the list.
     **keys
         Any other top-level keys of a study file, such as `seed`, `title`, `align` and `figure`.

@@ -31,9 +31,9 @@ settings! {
         /// Whether to fit an intercept for each column.
         intercept as Intercept: bool = true,
         /// The weight of the penalty (ridge/2)(‖U‖² + ‖V‖²) on the scores U and the loadings V. A
-        /// number is used as it is, and 0 means no penalty. `fading` means a weight of 1, whose
-        /// effect fades as rows are added. `auto` chooses a weight that grows as the square root of
-        /// the number of rows. `held-out` chooses the weight that best predicts held-out cells.
+        /// number is used as it is, and 0 means no penalty. For this estimator, `fading` is the
+        /// same as `ridge=1`. `auto` chooses a weight that grows as the square root of the number
+        /// of rows. `held-out` chooses the weight that best predicts held-out cells.
         ridge as Ridge: Ridge = Ridge::Auto => 0.0..,
         /// Whether the fitted values are posterior means. `auto` is true if cells are missing and
         /// `ridge=auto`, unless the table is large and sparse.

@@ -117,8 +117,8 @@ erm_estimator!(ErmIca {
     name: "erm-ica",
     summary: "erm, then the independent components of its representation",
     assumes: "It makes the assumptions of erm, and also assumes independent latents that are not \
-        Gaussian. With as many tasks as latents, it recovers the latents up to order and \
-        scale.",
+        Gaussian. With as many tasks as latents, an optimal network recovers the latents up to \
+        order and scale.",
     citation: papers::SUPERVISED_IDENTIFICATION,
 });
 

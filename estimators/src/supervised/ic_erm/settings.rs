@@ -85,8 +85,8 @@ settings! {
         /// best two are trained further, and the validation rows decide between them.
         autoencoder_starts: usize = 8 => 1..=1000,
         /// The number of gradient steps, of 128 rows each, from each starting point of the
-        /// autoencoder. The default is 5000 steps. That default is raised if it would make fewer
-        /// than 10 passes over the rows, and lowered if it would make more than 300.
+        /// autoencoder. The default is 5000 steps. That number is adjusted so that training makes
+        /// between 10 and 300 passes over the rows.
         autoencoder_steps: Option<usize> = None => 1..=100_000_000,
         /// The fraction of the rows that is held out to choose the depth and the training run, and
         /// to measure the dependence between the latents.

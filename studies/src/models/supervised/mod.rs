@@ -103,8 +103,8 @@ settings! {
         log_density: Vec<f64> = vec![-3.0, 0.0, 4.0] => -20.0..=20.0,
         /// The angle in degrees of a rotation that only the labels can reveal. Before the latents
         /// are mixed, they are transformed to standard normal variables, rotated in pairs, and
-        /// transformed back. The marginal distribution of the observations does not change, so only
-        /// the labels can reveal the rotation. It needs a continuous `latent`.
+        /// transformed back. The joint distribution of the columns does not change, so only the
+        /// labels can reveal the rotation. It needs a continuous `latent`.
         hidden_rotation: f64 = 0.0 => -360.0..=360.0,
         /// The number of linear layers in the mixing network g.
         layers: usize = 2 => 1..=20,

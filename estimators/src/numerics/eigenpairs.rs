@@ -217,6 +217,7 @@ pub(crate) fn from_operator(
 mod tests {
     use super::*;
     use crate::core::Tally;
+    use crate::numerics::vector::max_norm;
 
     /// An n × d matrix with these singular values.
     fn with_spectrum(n: usize, d: usize, value: impl Fn(usize) -> f64) -> Mat<f64> {
@@ -267,5 +268,38 @@ mod tests {
         let found = from_matrix(matrix.as_ref(), 2, &Context::default()).unwrap();
         assert_eq!(found.values.len(), 3, "the iteration should serve");
         assert!((0..2).all(|j| (found.values[j] - values[j]).abs() < 1e-11));
+    }
+
+    #[test]
+    fn repeated_clustered_graded_and_negative_eigenvalues_are_found() {
+        let n = 70;
+        let rng = &mut Context::default().rng(0);
+        let rotated = linalg::orthonormalise(linalg::random_normal(n, n, rng).as_ref());
+        let spectra: [fn(f64) -> f64; 7] = [
+            |_| 0.0,
+            |_| 3.0,
+            |j| -(j / 7.0).floor(),
+            |j| 1.0 - 1e-15 * j,
+            |j| 1.0 - 1e-11 * j,
+            |j| 1e200 * 0.1_f64.powf(j),
+            |j| 1e-200 * (5.0 - j * j),
+        ];
+        for axes in [rotated, Mat::identity(n, n)] {
+            for spectrum in spectra {
+                let expected: Vec<f64> = (0..n).map(|j| spectrum(j as f64)).collect();
+                let matrix = linalg::scale_columns(axes.as_ref(), &expected) * axes.transpose();
+                let tolerance = 1e-13 * max_norm(&expected);
+                for count in [1, 9, 17] {
+                    let Eigen { values, vectors } =
+                        linalg::leading_eigen(matrix.as_ref(), count).unwrap();
+                    assert!((0..=count).all(|a| (values[a] - expected[a]).abs() <= tolerance));
+                    let residual =
+                        &matrix * &vectors - linalg::scale_columns(vectors.as_ref(), &values);
+                    assert!(residual.norm_max() <= tolerance);
+                    let gram = vectors.transpose() * &vectors;
+                    assert!((gram - Mat::<f64>::identity(count, count)).norm_max() < 1e-13);
+                }
+            }
+        }
     }
 }

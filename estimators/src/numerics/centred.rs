@@ -295,7 +295,8 @@ fn subtract_from_rows_with<S: Simd, T: Copy + Into<f64>>(
         // The last group overlaps the one before, which spares short rows a scalar tail.
         for group in 0..d.div_ceil(GROUP) {
             let at = (group * GROUP).min(d - GROUP);
-            let (values, centre) = (&row[at..at + GROUP], &centre[at..at + GROUP]);
+            let values = &row[at..at + GROUP];
+            let centre = &centre[at..at + GROUP];
             let centred: [f64; GROUP] = std::array::from_fn(|l| values[l].into() - centre[l]);
             into[at..at + GROUP].copy_from_slice(&centred);
         }

@@ -131,8 +131,9 @@ impl Search<'_, '_> {
                 let has_converged = self.best.gradient_norm() <= limits.gradient;
                 return Ok(has_converged.then_some(Stop::Converged));
             };
-            let (mut step, mut change) = (next.point.clone(), next.gradient.clone());
+            let mut step = next.point.clone();
             axpy(&mut step, -1.0, &current.point);
+            let mut change = next.gradient.clone();
             axpy(&mut change, -1.0, &current.gradient);
             inverse_hessian.update(step, change, &Identity);
             current = next;
